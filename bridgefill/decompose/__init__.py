@@ -1,0 +1,1 @@
+"""Split signals into modes that sum to them."""

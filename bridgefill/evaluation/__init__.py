@@ -1,0 +1,1 @@
+"""Hide readings, and score what comes back."""

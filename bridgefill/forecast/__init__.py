@@ -1,0 +1,1 @@
+"""Carry components across a gap."""

@@ -1,0 +1,53 @@
+"""What every forecaster is."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+from bridgefill.record import Array, Floats, Gaps, Series
+from bridgefill.regroup.splitter import Splitter
+
+State = dict[str, Array]
+
+
+class Carried(NamedTuple):
+    """Forecasts for the cells of some gaps."""
+
+    components: Floats
+    """(components, cells)."""
+    spread: Floats
+    """The forecaster's own idea of its error. A backtest turns it into an interval."""
+
+
+class Forecaster(ABC):
+    cheap: ClassVar[bool] = True
+    """Whether it is worth fitting again, once the backtest has given its readings back."""
+    both_sides: bool = True
+
+    def __init__(self, name: str, split: Splitter) -> None:
+        self.name, self.split, self.settings = name, split, split.settings
+        self.state: State = {}
+        """All that fitting learns. A bundle stores it."""
+
+    @abstractmethod
+    def fit(self, series: Series, targets: Sequence[int]) -> None:
+        """Learn to fill the target channels."""
+
+    @abstractmethod
+    def carry(self, series: Series, gaps: Gaps, forward: bool) -> Carried:
+        """Forecast gaps that are NaN in the series; if `forward`, from earlier slots alone."""
+
+    def neighbours(self, channel: int) -> list[int]:
+        """Other channels that this one's fills draw on."""
+        return []
+
+
+def nest(prefix: str, state: State) -> State:
+    return {f"{prefix}/{key}": value for key, value in state.items()}
+
+
+def unnest(prefix: str, state: State) -> State:
+    start = f"{prefix}/"
+    return {key[len(start) :]: value for key, value in state.items() if key.startswith(start)}

@@ -1,0 +1,86 @@
+"""The six networks: one or two branches that read a history, and a linear layer over them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from bridgefill.forecast.networks.dropout import Dropout
+from bridgefill.forecast.networks.informer import Informer
+from bridgefill.settings import Network
+
+MARKS = 2
+"""Sine and cosine of the time of day."""
+
+
+class Recurrent(nn.Module):
+    """Stacked LSTM or GRU layers, behind a convolution if there are `filters`."""
+
+    def __init__(
+        self,
+        cell: type[nn.LSTM | nn.GRU],
+        features: int,
+        sizes: Sequence[int],
+        dropout: float = 0,
+        filters: int = 0,
+    ) -> None:
+        super().__init__()
+        self.width = sizes[-1]
+        self.convolve = nn.Conv1d(features, filters, 3, padding=1) if filters else None
+        self.layers = nn.ModuleList(cell(*pair) for pair in pairwise([filters or features, *sizes]))
+        self.drop = Dropout(dropout)
+
+    def forward(self, values: Tensor, marks: Tensor) -> Tensor:
+        if self.convolve is not None:
+            values = self.convolve(values.transpose(1, 2)).relu().transpose(1, 2)
+        x = values.transpose(0, 1)
+        for layer in self.layers:
+            x = self.drop(layer(x)[0])
+        return x[-1]
+
+
+class Dense(nn.Module):
+    def __init__(self, features: int, sizes: Network) -> None:
+        super().__init__()
+        self.width = sizes.gru_sizes[-1]
+        self.layers = nn.Sequential(nn.Flatten())
+        for pair in pairwise([features * sizes.seq_len, *sizes.gru_sizes]):
+            self.layers.extend([nn.Linear(*pair), nn.Tanh(), Dropout(sizes.gru_dropout)])
+
+    def forward(self, values: Tensor, marks: Tensor) -> Tensor:
+        return self.layers(values)
+
+
+def _branch(name: str, features: int, horizon: int, sizes: Network) -> Recurrent | Dense | Informer:
+    if name == "dnn":
+        return Dense(features, sizes)
+    if name == "gru":
+        return Recurrent(nn.GRU, features, sizes.gru_sizes, sizes.gru_dropout)
+    if name == "informer":
+        return Informer(features, MARKS, horizon, sizes)
+    filters = sizes.cnn_filters if name == "cnn-lstm" else 0
+    return Recurrent(nn.LSTM, features, sizes.lstm_sizes, filters=filters)
+
+
+class Net(nn.Module):
+    """History (batch, seq_len, features) and marks (batch, seq_len + horizon, 2) to a forecast."""
+
+    def __init__(self, name: str, features: int, horizon: int, sizes: Network) -> None:
+        super().__init__()
+        names = ["lstm", "informer"] if name == "lstm-informer" else [name]
+        branches = [_branch(each, features, horizon, sizes) for each in names]
+        self.branches = nn.ModuleList(branches)
+        self.fuse = nn.Linear(sum(branch.width for branch in branches), horizon)
+
+    def forward(self, values: Tensor, marks: Tensor) -> Tensor:
+        return self.fuse(torch.cat([branch(values, marks) for branch in self.branches], dim=1))
+
+
+class PerComponent(nn.ModuleList):
+    """One network for each component: (batch, components, seq_len, features) to forecasts."""
+
+    def forward(self, values: Tensor, marks: Tensor) -> Tensor:
+        return torch.stack([net(values[:, k], marks) for k, net in enumerate(self)], dim=1)

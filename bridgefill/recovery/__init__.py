@@ -1,0 +1,1 @@
+"""From a record with gaps to fills that can be defended."""

@@ -1,0 +1,1 @@
+"""Entropies, and the rules that group modes by them."""

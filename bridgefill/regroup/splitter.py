@@ -1,0 +1,90 @@
+"""The first two stages of a pipeline, decompose and regroup, as one step."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bridgefill.record import Floats, Ints
+from bridgefill.settings import Settings
+from bridgefill.threads import blocks
+
+_SAMPLES_AT_ONCE = 50_000
+
+
+def windows(signal: Floats, origins: Ints, length: int) -> Floats:
+    """The `length` samples up to and including each origin. The first sample pads short ones."""
+    return signal[np.maximum(origins[:, None] + np.arange(1 - length, 1), 0)]
+
+
+@dataclass
+class Splitter:
+    """Splits signals into components that sum to them. Either stage may be None."""
+
+    decompose: str | None
+    regroup: str | None
+    settings: Settings
+
+    @property
+    def count(self) -> int:
+        """Components that a forecaster gets: the same number for every signal."""
+        if self.decompose is None:
+            return 1
+        if self.decompose == "ceemdan-vmd":
+            return 5
+        if self.regroup:
+            return 3
+        chosen = self.settings.decomposition
+        return chosen.vmd_modes + 1 if self.decompose == "vmd" else chosen.ungrouped
+
+    def parts(self, signals: Floats, most: int | None = None) -> Floats:
+        """Modes or groups of each row, fastest first: (rows, parts, samples)."""
+        if self.decompose is None:
+            return signals[:, None]
+        if self.decompose == "ceemdan-vmd":
+            primary = self._stage(signals, "ceemdan", self.regroup or "sampen")
+            secondary = self._stage(primary[:, 0], "vmd", self.regroup or "sampen")
+            return np.concatenate([secondary, primary[:, 1:]], axis=1)
+        return self._stage(signals, self.decompose, self.regroup, most)
+
+    def whole(self, signal: Floats) -> Floats:
+        """Components of one stretch, decomposed in one piece: (count, samples)."""
+        return self._components(signal[None])[0]
+
+    def beside(self, signal: Floats, origins: Ints, length: int) -> Floats:
+        """Components of the samples up to each origin: (origins, count, length).
+
+        Each origin's history is decomposed by itself, so nothing after it is seen.
+        """
+        span = max(length, self.settings.decomposition.window) if self.decompose else length
+        return np.concatenate(
+            [
+                self._components(windows(signal, origins[block], span))[..., -length:].copy()
+                for block in blocks(len(origins), max(1, _SAMPLES_AT_ONCE // span))
+            ]
+        )
+
+    def _components(self, signals: Floats) -> Floats:
+        if self.settings.training.smooth and signals.shape[1] >= 11:
+            from scipy.signal import savgol_filter
+
+            signals = savgol_filter(signals, 11, 3)
+        parts = self.parts(signals, None if self.regroup else self.count - 1)
+        lacking = self.count - parts.shape[1]
+        return np.insert(parts, [parts.shape[1] - 1] * lacking, 0, axis=1) if lacking else parts
+
+    def _stage(
+        self, signals: Floats, method: str, rule: str | None, most: int | None = None
+    ) -> Floats:
+        from bridgefill.decompose.modes import decompose
+        from bridgefill.regroup.rules import regroup
+
+        modes = decompose(signals, method, self.settings.decomposition, self.settings.seed, most)
+        if rule is None:
+            return modes
+        if method != "vmd":
+            return np.array([regroup(row, rule) for row in modes])
+        groups = np.array([regroup(row[1:], rule) for row in modes])
+        groups[:, 0] += modes[:, 0]  # VMD's remainder joins the noisiest group
+        return groups

@@ -1,0 +1,32 @@
+"""Spread work that releases the interpreter lock over this process's share of the cores."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def cores() -> int:
+    """OMP_NUM_THREADS if it is set, as for BLAS and torch; else the cores this process may use."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    if asked.isdigit() and int(asked) > 0:
+        return int(asked)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def spread(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
+    """Results in the order of the jobs, so that the thread count changes nothing."""
+    jobs = list(jobs)
+    if len(jobs) < 2 or cores() == 1:
+        return [work(job) for job in jobs]
+    with ThreadPoolExecutor(cores()) as pool:
+        return list(pool.map(work, jobs))
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
