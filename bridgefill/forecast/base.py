@@ -22,8 +22,8 @@ class Carried(NamedTuple):
 
 
 class Forecaster(ABC):
-    cheap: ClassVar[bool] = True
-    """Whether it is worth fitting again, once the backtest has given its readings back."""
+    shortest_in_blend: ClassVar[int] = 1
+    """A forecaster that is slow for each gap leaves the many short ones to its partners."""
     both_sides: bool = True
 
     def __init__(self, name: str, split: Splitter) -> None:
@@ -38,6 +38,9 @@ class Forecaster(ABC):
     @abstractmethod
     def carry(self, series: Series, gaps: Gaps, forward: bool) -> Carried:
         """Forecast gaps that are NaN in the series; if `forward`, from earlier slots alone."""
+
+    def refit(self, series: Series) -> None:  # noqa: B027 - most have nothing cheap to update
+        """Update what is cheap to, once the backtest has given its hidden readings back."""
 
     def neighbours(self, channel: int) -> list[int]:
         """Other channels that this one's fills draw on."""

@@ -28,8 +28,6 @@ _FEWEST_WINDOWS = 8
 
 
 class Neural(SidedForecaster):
-    cheap = False
-
     def __init__(self, name: str, split: Splitter) -> None:
         super().__init__(name, split)
         self.published = self.settings.training.as_published
@@ -79,7 +77,7 @@ class Neural(SidedForecaster):
         return self._models[channel]
 
     def _build(self) -> PerComponent:
-        features = 1 if self.published else 3 + MARKS
+        features = 1 if self.published else 4 + MARKS
         nets = [
             Net(self.name, features, self.horizon, self.settings.network)
             for _ in range(self.split.count)
@@ -116,7 +114,8 @@ class Neural(SidedForecaster):
             usual = windows(side.signal, origins, span).mean(axis=1)[:, None, None]
             level = (base.sum(axis=1, keepdims=True) - usual) / scale
             sine, cosine = marks[:, None, : self.seq_len].transpose(3, 0, 1, 2)
-            features += [level, np.array(float(side.backward)), sine, cosine]
+            whole = features[0].sum(axis=1, keepdims=True)
+            features += [whole, level, np.array(float(side.backward)), sine, cosine]
         values = np.stack(np.broadcast_arrays(*features), axis=3, dtype=np.float32)
         return self._tensor(values), self._tensor(marks)
 

@@ -1,0 +1,70 @@
+"""What repeats with the time of day: tables with one row for each phase of the day."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import fft
+
+from bridgefill.record import DAY, Floats, Ints, bridge
+
+_MOST_PHASES = 144
+_MOST_HARMONICS = 24
+FEWEST_DAYS = 3
+
+
+def phase_count(slots: int, day: float) -> int:
+    """One phase means no daily cycle: the record is too short or too coarse to show one."""
+    return min(round(day), _MOST_PHASES) if day >= 2 and slots >= FEWEST_DAYS * day else 1
+
+
+def look_up(table: Floats, seconds: Floats) -> Floats:
+    position = seconds % DAY * (len(table) / DAY)
+    below = position.astype(int)
+    share = (position - below)[..., None]
+    return table[below % len(table)] * (1 - share) + table[(below + 1) % len(table)] * share
+
+
+def moving_mean(values: Floats, width: int) -> Floats:
+    """Centred, down the rows, with the ends mirrored."""
+    padded = np.pad(values, ((width // 2 + 1, (width - 1) // 2), (0, 0)), mode="symmetric")
+    running = np.cumsum(padded, axis=0)
+    return (running[width:] - running[:-width]) / width
+
+
+def _sums(bins: Ints, values: Floats, count: int) -> tuple[Floats, Floats]:
+    known = ~np.isnan(values)
+    totals = [np.bincount(bins, column, count) for column in np.where(known, values, 0).T]
+    return np.array(totals).T, np.array([np.bincount(bins, k, count) for k in known.T]).T
+
+
+def mean_profile(values: Floats, seconds: Floats, day: float) -> Floats:
+    """The mean day, each harmonic shrunk by how much it varies from one day to the next."""
+    phases = phase_count(len(values), day)
+    bins = np.round(seconds * (phases / DAY)).astype(int)
+    bins -= bins.min() // phases * phases
+    if phases == 1:
+        return np.zeros((1, values.shape[1]))
+    swings = values - moving_mean(bridge(values), round(day))
+    totals, counts = _sums(bins, swings, (bins.max() // phases + 1) * phases)
+    seen = (counts > 0).reshape(-1, phases, values.shape[1])
+    by_day = (totals / np.maximum(counts, 1)).reshape(seen.shape)
+    mean = by_day.sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
+    harmonics = fft.rfft(mean, axis=0)
+    scatter = (np.abs(fft.rfft((by_day - mean) * seen, axis=1)) ** 2).sum(axis=0)
+    days = seen.sum(axis=0).mean(axis=0)
+    noise = scatter / np.maximum(days * (days - 1), 1e-9)
+    trust = np.clip(1 - 2 * noise / (np.abs(harmonics) ** 2 + 1e-30), 0, 1) * (days >= 2)
+    trust[0] = trust[_MOST_HARMONICS:] = 0
+    return fft.irfft(harmonics * trust, phases, axis=0)
+
+
+def restlessness(shocks: Floats, seconds: Floats, phases: int, hours: float = 1) -> Floats:
+    """The size of the shocks at each phase, smoothed over `hours`, relative to the whole day's."""
+    squares = shocks**2
+    count = np.maximum((~np.isnan(squares)).sum(axis=0), 1)
+    squares = np.minimum(squares / (np.nansum(squares, axis=0) / count + 1e-300), 20)
+    totals, counts = _sums(np.round(seconds * (phases / DAY)).astype(int) % phases, squares, phases)
+    apart = np.abs(np.arange(phases)[:, None] - np.arange(phases)) * (24 / phases)
+    blur = np.exp(-0.5 * (np.minimum(apart, 24 - apart) / hours) ** 2)
+    variance = (blur @ totals + 3) / (blur @ counts + 3)
+    return np.sqrt(variance / variance.mean(axis=0))

@@ -1,0 +1,114 @@
+"""Fit a structural model to a record with gaps, and split a channel into its components."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import fft
+
+from bridgefill.decompose.structural.basis import Basis
+from bridgefill.decompose.structural.daily import (
+    look_up,
+    mean_profile,
+    phase_count,
+    restlessness,
+)
+from bridgefill.decompose.structural.model import Model
+from bridgefill.decompose.structural.whittle import fit_shocks
+from bridgefill.record import Bools, Floats, Series, bridge, runs
+
+COMPONENTS = ("noise", "short_memory", "daily", "trend")
+_ITERATIONS = 40
+_SPLICE_UNIT = 24
+
+
+def _worth_fitting(missing: Bools, unit: int) -> Bools:
+    """All slots but the long outages, which are cut out in whole days to keep the cycle's phase."""
+    kept = np.ones(len(missing), bool)
+    start, stop = runs(missing.all(axis=1))
+    for first, count in zip(start[stop - start >= unit], (stop - start)[stop - start >= unit]):
+        kept[first : first + count // unit * unit] = False
+    return kept
+
+
+def _changes(values: Floats) -> Floats:
+    return np.diff(values, axis=0, prepend=values[:1])
+
+
+def fit_model(series: Series, seed: int, surroundings: Series | None = None) -> Model:
+    """Fit standardised channels. The mean daily profile may come from wider `surroundings`."""
+    wider = surroundings or series
+    origin = series.clock[0]
+    since, missing = series.clock - origin, np.isnan(series.values)
+    profile = mean_profile(wider.values, wider.clock - origin, series.day)
+    anomalies = series.values - look_up(profile, since)
+    phases = phase_count(len(series), series.day)
+    daily = phases > 1
+    kept = _worth_fitting(missing, round(series.day) if daily else _SPLICE_UNIT)
+    coverage = np.maximum(1 - missing[kept].mean(axis=0), 0.01)
+    changes = _changes(bridge(anomalies))[kept] / np.sqrt(coverage)
+    basis = Basis.suited_to(changes, series.day if daily else None)
+    even = np.ones((1, len(coverage)))
+    model = Model(
+        basis.memories,
+        basis.oscillators,
+        fit_shocks(basis, changes, _ITERATIONS),
+        np.array([origin, series.day]),
+        profile,
+        profile[:0],
+        even,
+        even,
+    )
+    # Straight lines across gaps are too smooth, so refit on what the model says the gaps might
+    # have held (stochastic EM). The more is missing, the more rounds that takes.
+    random = np.random.default_rng(seed)
+    completed = bridge(anomalies)
+    for _ in range(min(int(np.ceil(4 * (1 - coverage.min()) - 0.02)), 3)):
+        invented = model.simulate(series.clock, random)
+        smoothed = model.smooth(series.values - invented, series.clock, variances=False)
+        completed = smoothed.mean + invented - model.cycle(series.clock)
+        shocks = fit_shocks(basis, _changes(completed)[kept], _ITERATIONS // 2, model.shocks)
+        model = replace(model, shocks=shocks)
+    return _with_time_of_day(model, completed, missing, since, phases) if daily else model
+
+
+def _spectra(model: Model, slots: int) -> Floats:
+    """Each pair's power at the frequencies of a cosine transform."""
+    return model.source_spectra(np.maximum(np.arange(slots), 0.01) / (2 * slots))
+
+
+def _with_time_of_day(
+    model: Model, anomalies: Floats, missing: Bools, since: Floats, phases: int
+) -> Model:
+    """Let sun and traffic make some hours more restless than others."""
+    slots = len(anomalies)
+    difference_gain = 2 * np.sin(np.pi * np.arange(slots) / (2 * slots))[:, None]
+    whiten = difference_gain / np.sqrt(_spectra(model, slots).sum(axis=1))
+    spectrum = fft.dct(anomalies, axis=0)
+    shock_scale, noise_scale = (
+        restlessness(np.where(missing, np.nan, fft.idct(shaped, axis=0)), since, phases)
+        for shaped in (spectrum * whiten, spectrum * whiten**2)
+    )
+    lag = max(1, round(model.timing[1] / 24))
+    hourly = np.where(missing[lag:], np.nan, anomalies[lag:] - anomalies[:-lag])
+    calmest = restlessness(hourly, since[lag:], phases, hours=1.5).mean(axis=1).argmin()
+    swing = model.profile - model.profile[calmest * len(model.profile) // phases]
+    return replace(model, swing=swing, shock_scale=shock_scale, noise_scale=noise_scale)
+
+
+def components(series: Series, seed: int) -> Floats:
+    """One channel as the rows named in COMPONENTS, each the Wiener estimate of its sources."""
+    centre, scale = np.nanmean(series.values), np.nanstd(series.values) or 1.0
+    standard = replace(series, values=(series.values - centre) / scale)
+    model = fit_model(standard, seed)
+    cycle = model.cycle(series.clock)[:, 0]
+    spectrum = fft.dct(model.smooth(standard.values, series.clock, False).mean[:, 0] - cycle)
+    power = _spectra(model, len(series))[..., 0]
+    roles = np.array(model.basis.roles(series.day if len(model.swing) else None))
+    gains = np.array([power[:, roles == name].sum(axis=1) for name in COMPONENTS])
+    parts = fft.idct(spectrum * gains / gains.sum(axis=0))
+    parts[COMPONENTS.index("daily")] += cycle
+    parts *= scale
+    parts[COMPONENTS.index("trend")] += centre
+    return parts
