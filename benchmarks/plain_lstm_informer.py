@@ -69,7 +69,9 @@ class PlainLstmInformer(nn.Module):
             x = layer(x)[0]
         first, distil, second, norm = informer.encoder
         history_marks = marks[:, : values.shape[1]]
-        y = self.layer(first, self.embed(informer.embed_history, self.tokens[0], values, history_marks))
+        y = self.layer(
+            first, self.embed(informer.embed_history, self.tokens[0], values, history_marks)
+        )
         y = nn.functional.elu(distil.norm(self.distil(y.mT)))
         memory = norm(self.layer(second, nn.functional.max_pool1d(y, 3, 2, 1).mT))
         blanks = values.new_zeros(len(values), informer.horizon, self.features)

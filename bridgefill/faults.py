@@ -59,7 +59,9 @@ class Screened:
             later = gaps.start > step.after
             if not step.lasting:
                 # A passing excursion ends or begins here: side with the level that prevails.
-                near = slice(max(step.before - _LASTING_READINGS, 0), step.after + _LASTING_READINGS)
+                near = slice(
+                    max(step.before - _LASTING_READINGS, 0), step.after + _LASTING_READINGS
+                )
                 edges = raw[[step.before, step.after], step.channel]
                 if np.abs(edges - np.nanmedian(raw[near, step.channel])).argmin():
                     later = gaps.start > step.before
@@ -156,9 +158,10 @@ def _follow(
             if (nearer or agreeing == 1) and close(trusted, resume):
                 if hindsight and abs(slots[resume] - slots[trusted]) <= resume - trusted + 1:
                     low, high = sorted((readings[trusted], value))  # a steep slope is no spike
-                    stray[first:resume] = np.abs(readings[first:resume] - (low + high) / 2) > (
-                        high - low + spike[0]
-                    ) / 2
+                    stray[first:resume] = (
+                        np.abs(readings[first:resume] - (low + high) / 2)
+                        > (high - low + spike[0]) / 2
+                    )
                 break
             if agreeing == _CONFIRMING_READINGS:
                 jumps.append((trusted, resume + 1 - agreeing))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -131,7 +131,7 @@ class Series:
 
 
 class Stretch(NamedTuple):
-    """Slots that share one interval, in seconds, and one phase."""
+    """Slots that share one phase and one interval: in seconds, or NaN if there is no regular one."""
 
     start: int
     stop: int
@@ -149,8 +149,8 @@ class Record:
     units: tuple[str, ...]
     stretches: tuple[Stretch, ...]
     dated: bool
-    clock_change: Bools
-    """Slots in an hour that daylight saving may have skipped."""
+    barred: Mapping[str, Gaps] = field(default_factory=dict)
+    """Cells that look missing but must not be filled, by the reason."""
 
     @property
     def main_stretch(self) -> Stretch:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import dataclasses
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Literal, TypeVar
 
 from bridgefill.errors import InputError
@@ -21,6 +22,9 @@ def option(default: Any, help: str = "", **details: Any) -> Any:
 
 def _at_least(default: Any, least: float, most: float = 100_000) -> Any:
     return field(default=default, metadata={"min": least, "max": most})
+
+
+field_types: Callable[[Any], dict[str, Any]] = cache(typing.get_type_hints)
 
 
 def _fits(value: Any, kind: Any) -> bool:
@@ -38,7 +42,7 @@ def _fits(value: Any, kind: Any) -> bool:
 
 def check(group: Any) -> None:
     """Refuse a field whose value is of the wrong type or out of bounds."""
-    kinds = typing.get_type_hints(type(group))
+    kinds = field_types(type(group))
     for item in dataclasses.fields(group):
         value, kind = getattr(group, item.name), kinds[item.name]
         if not _fits(value, kind):
@@ -52,7 +56,7 @@ def check(group: Any) -> None:
 
 def build(kind: type[Group], table: Mapping[str, Any]) -> Group:
     """A settings group from a TOML or JSON table."""
-    kinds = typing.get_type_hints(kind)
+    kinds = field_types(kind)
     values = {}
     for name, value in table.items():
         if name not in kinds:
@@ -72,7 +76,9 @@ class Checked:
 @dataclass(frozen=True)
 class Decomposition(Checked):
     trials: int = option(100, "Noise realisations in EEMD, CEEMDAN and ICEEMDAN.", min=1, max=5000)
-    sifts: int = option(0, "Sifts per mode; 0 sifts until the stopping rule holds.", min=0, max=5000)
+    sifts: int = option(
+        0, "Sifts per mode; 0 sifts until the stopping rule holds.", min=0, max=5000
+    )
     engine: Literal["numba", "emd-signal"] = option("numba", "Who computes EMD, EEMD and CEEMDAN.")
     vmd_modes: int = option(9, "Modes that VMD extracts.", min=1, max=64)
     noise: float = _at_least(0.2, 0, 10)

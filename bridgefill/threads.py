@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, TypeVar
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -26,6 +28,19 @@ def spread(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
         return [work(job) for job in jobs]
     with ThreadPoolExecutor(cores()) as pool:
         return list(pool.map(work, jobs))
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401 - Numba's products run on SciPy's BLAS, so it must be loaded
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def single_threaded_blas() -> AbstractContextManager[Any]:
+    """Our matrices are small and our own threads fill the cores, so BLAS's would only compete."""
+    return _blas().select(internal_api="openblas").limit(limits=1)
 
 
 def blocks(count: int, size: int) -> list[slice]:

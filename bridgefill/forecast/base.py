@@ -6,7 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
-from bridgefill.record import Array, Floats, Gaps, Series
+import numpy as np
+
+from bridgefill.record import Array, Bools, Floats, Gaps, Ints, Series
 from bridgefill.regroup.splitter import Splitter
 
 State = dict[str, Array]
@@ -41,6 +43,10 @@ class Forecaster(ABC):
 
     def refit(self, series: Series) -> None:  # noqa: B027 - most have nothing cheap to update
         """Update what is cheap to, once the backtest has given its hidden readings back."""
+
+    def knows(self, channels: Ints) -> Bools:
+        """Whether fitting has prepared it for each of these channels."""
+        return np.ones(len(channels), bool)
 
     def neighbours(self, channel: int) -> list[int]:
         """Other channels that this one's fills draw on."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bridgefill.forecast import cues
-from bridgefill.forecast.base import nest, unnest
+from bridgefill.forecast.base import State, nest, unnest
 from bridgefill.forecast.kriging import Era, Kriging, Window
 from bridgefill.forecast.trees import Forest, grow, predict
 from bridgefill.record import Bools, Floats, Ints, Series
@@ -26,7 +26,7 @@ _FEWEST_READINGS = 400
 _HORIZON = 72
 _LESSONS_PER_CHANNEL = 16_000
 _OUTLIER = 2.0
-_TRUST = 0.75
+_TRUST = 0.6
 
 
 class Lesson(NamedTuple):
@@ -90,7 +90,7 @@ class Boosted(Kriging):
         lessons = spread(rehearse, range(looks_ahead + len(_REHEARSALS)))
         by_way = {"ahead": lessons[:looks_ahead], "across": lessons[looks_ahead:]}
 
-        def learn(job: tuple[str, int]) -> dict[str, np.ndarray]:
+        def learn(job: tuple[str, int]) -> State:
             way, local = job
             picks = [(lesson, np.flatnonzero(lesson.channel == local)) for lesson in by_way[way]]
             error = np.concatenate([lesson.error[own] for lesson, own in picks])
@@ -127,7 +127,9 @@ class Boosted(Kriging):
         end = len(missing) - missing.all(axis=1)[::-1].argmin()
         if (live := slots >= end).any():
             starts, slots = np.full(live.sum(), end), slots[live]
-            correction[live] = self.correct_ahead(window, starts, slots, channel[live], completed[slots])
+            correction[live] = self.correct_ahead(
+                window, starts, slots, channel[live], completed[slots]
+            )
         return correction
 
     def correct_ahead(

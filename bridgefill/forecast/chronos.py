@@ -73,7 +73,9 @@ class Chronos(SidedForecaster):
             tasks.append(task)
             anchors.append((centre[0], scale[0]))
         pipeline = _pipeline(self.settings.chronos_model, self.settings.device)
-        quantiles, _ = pipeline.predict_quantiles(tasks, steps, [0.1, 0.3, 0.5, 0.7, 0.9], batch_size=32)
+        quantiles, _ = pipeline.predict_quantiles(
+            tasks, steps, [0.1, 0.3, 0.5, 0.7, 0.9], batch_size=32
+        )
         deciles = np.array([each[0].float().cpu().numpy() for each in quantiles], float)
         centre, scale = np.array(anchors).T[..., None]
         spread = scale * (deciles[..., -1] - deciles[..., 0]) / _DECILE_RANGE

@@ -38,7 +38,9 @@ def _reach(distance: Ints, helped: Bools) -> Ints:
 
 
 def _stack(own: list[Array], everyone: list[Array]) -> Array:
-    return np.concatenate([np.array(own, np.float32), *(part.T for part in everyone)], dtype=np.float32)
+    return np.concatenate(
+        [np.array(own, np.float32), *(part.T for part in everyone)], dtype=np.float32
+    )
 
 
 def _last_known(missing: Bools) -> Ints:

@@ -26,7 +26,7 @@ _CONTEXT_SLOTS = 800
 _CONTEXT_DAYS = 6
 _JOB_SLOTS = 12_000
 _FAULTY_SURPRISE = 30
-_FAULTY_JUMP = 15
+_FAULTY_JUMP = 25
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,9 @@ class Kriging(Forecaster):
         self.state = {"centre": centre, "scale": scale}
         for index, group in enumerate(groups):
             if set(group.owned) & set(targets):
-                self.state |= nest(f"group{index}", {k: np.array(v) for k, v in group._asdict().items()})
+                self.state |= nest(
+                    f"group{index}", {k: np.array(v) for k, v in group._asdict().items()}
+                )
         self.refit(series)
 
     def refit(self, series: Series) -> None:
@@ -111,7 +113,9 @@ class Kriging(Forecaster):
         return [member for member in members if member != channel]
 
     def standardised(self, series: Series, members: Ints) -> Series:
-        values = (series.values[:, members] - self.state["centre"][members]) / self.state["scale"][members]
+        values = (series.values[:, members] - self.state["centre"][members]) / self.state["scale"][
+            members
+        ]
         return replace(series, values=values)
 
     def _fit_era(self, series: Series, index: int, slots: slice) -> Era | None:
@@ -148,7 +152,10 @@ class Kriging(Forecaster):
                 own = own[cut:]
 
     def carry(self, series: Series, gaps: Gaps, forward: bool) -> Carried:
-        components, variance = np.full((2, gaps.length.sum()), np.nan), np.full(gaps.length.sum(), np.nan)
+        components, variance = (
+            np.full((2, gaps.length.sum()), np.nan),
+            np.full(gaps.length.sum(), np.nan),
+        )
         before, after = nearest_readings(series.values, gaps)
 
         def work(job: tuple[Era, Ints]) -> None:
@@ -162,7 +169,9 @@ class Kriging(Forecaster):
             local = replace(own.shifted(-first), channel=np.searchsorted(era.members, own.channel))
             window = Window(era, part.values, part.clock, local)
             cells = gaps.first_cell[which][own.owner] + own.depth
-            components[:, cells], variance[cells] = (self._ahead if forward else self._across)(window)
+            components[:, cells], variance[cells] = (self._ahead if forward else self._across)(
+                window
+            )
 
         spread(work, self._jobs(series, gaps))
         _, channel = gaps.cells

@@ -19,7 +19,7 @@ from bridgefill.forecast.networks.models import MARKS, Net, PerComponent
 from bridgefill.forecast.networks.training import Examples, predict, squared_errors, train
 from bridgefill.forecast.sided import Side, SidedForecaster
 from bridgefill.lengths import at_least_one
-from bridgefill.record import DAY, Floats, Ints, Series
+from bridgefill.record import DAY, Bools, Floats, Ints, Series
 from bridgefill.regroup.splitter import Splitter, windows
 
 # A min-max range is about five standard deviations, and networks like inputs of unit size.
@@ -50,8 +50,14 @@ class Neural(SidedForecaster):
                 torch.manual_seed(self.settings.seed)
                 self._fit_channel(series, channel)
 
+    def knows(self, channels: Ints) -> Bools:
+        trained = [int(key.split("/")[0]) for key in self.state if key.endswith("/variance")]
+        return np.isin(channels, trained)
+
     def forecast(self, side: Side, origins: Ints, steps: int) -> tuple[Floats, Floats]:
-        paths = [self._step(side, origins, 0, self.split.beside(side.signal, origins, self.seq_len))]
+        paths = [
+            self._step(side, origins, 0, self.split.beside(side.signal, origins, self.seq_len))
+        ]
         span = max(self.seq_len, self.settings.decomposition.window)
         history = windows(side.signal, origins, span)
         for done in range(self.horizon, steps, self.horizon):

@@ -14,11 +14,11 @@ from bridgefill.compiled import kernel
 from bridgefill.record import Array, Floats, Ints
 from bridgefill.threads import blocks
 
-_TREES = 100
-_DEPTH = 5
-_TRIES = 12
-_RATE = 0.06
-_ROWS_PER_TREE = 4096
+_TREES = 400
+_DEPTH = 6
+_TRIES = 2
+_RATE = 0.05
+_ROWS_PER_TREE = 8192
 _IMAGINED_ZEROS = 60.0
 
 
@@ -29,7 +29,15 @@ class Forest(NamedTuple):
 
 
 @kernel
-def _boost(columns: Array, residuals: Floats, features: Ints, thresholds: Array, rows: int, rate: float, zeros: float) -> tuple[Ints, Floats]:
+def _boost(
+    columns: Array,
+    residuals: Floats,
+    features: Ints,
+    thresholds: Array,
+    rows: int,
+    rate: float,
+    zeros: float,
+) -> tuple[Ints, Floats]:
     trees, depth, tries = features.shape
     total = len(residuals)
     chosen, leaves = np.zeros((trees, depth), np.int64), np.zeros((trees, 2**depth))
@@ -74,16 +82,20 @@ def grow(columns: Array, targets: Floats, random: np.random.Generator) -> Forest
     thresholds = columns[features, random.integers(len(targets), size=shape)]
     thresholds += 1e-3 * columns[:, :2000].std(axis=1)[features] + 1e-6
     rows = min(len(targets), _ROWS_PER_TREE)
-    chosen, leaves = _boost(columns, targets.copy(), features, thresholds, rows, _RATE, _IMAGINED_ZEROS)
+    chosen, leaves = _boost(
+        columns, targets.copy(), features, thresholds, rows, _RATE, _IMAGINED_ZEROS
+    )
     pick = (*np.indices(chosen.shape), chosen)
-    return Forest(features[pick].astype(np.int16), thresholds[pick], leaves.astype(np.float32))
+    return Forest(features[pick].astype(np.int16), thresholds[pick], leaves.astype(np.float16))
 
 
 def predict(forest: Forest, columns: Array) -> Floats:
     total = np.zeros(columns.shape[1])
-    for block in blocks(len(total), 4096):
+    leaves = forest.leaves.astype(float)
+    first_leaf = np.arange(0, leaves.size, leaves.shape[1])[:, None]
+    for block in blocks(len(total), 1024):
         leaf = np.zeros((len(forest.leaves), block.stop - block.start), np.uint8)
         for features, thresholds in zip(forest.features.T, forest.thresholds.T):
             leaf = 2 * leaf + (columns[features, block] > thresholds[:, None])
-        total[block] = np.take_along_axis(forest.leaves, leaf, axis=1).sum(axis=0, dtype=float)
+        total[block] = leaves.take(leaf + first_leaf).sum(axis=0)
     return total

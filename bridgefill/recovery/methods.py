@@ -19,6 +19,10 @@ class Method(NamedTuple):
     regroup: str | None
     forecast: str
 
+    @property
+    def slow(self) -> bool:
+        return self.forecast in (*NETWORKS, "chronos2")
+
 
 _NAMED = {
     "structural": ("structural", None, "kriging"),

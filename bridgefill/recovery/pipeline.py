@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from importlib import import_module
 from typing import NamedTuple
 
@@ -21,6 +22,9 @@ _FORECASTERS = {
 } | dict.fromkeys(NETWORKS, ("neural", "Neural"))
 
 
+Splitting = Callable[[str | None, str | None, Settings], Splitter]
+
+
 class Estimate(NamedTuple):
     """One value for each cell of some gaps; NaN where the method has nothing to say."""
 
@@ -31,11 +35,11 @@ class Estimate(NamedTuple):
 class Pipeline:
     """A forecaster decides which stretches it needs, and has the splitter decompose those."""
 
-    def __init__(self, method: Method, settings: Settings) -> None:
+    def __init__(self, method: Method, settings: Settings, splitting: Splitting = Splitter) -> None:
         self.method = method
         module, name = _FORECASTERS[method.forecast]
         kind = getattr(import_module(f"bridgefill.forecast.{module}"), name)
-        splitter = Splitter(method.decompose, method.regroup, settings)
+        splitter = splitting(method.decompose, method.regroup, settings)
         self.forecaster: Forecaster = kind(method.forecast, splitter)
 
     def fill(self, series: Series, gaps: Gaps, forward: bool) -> Estimate:

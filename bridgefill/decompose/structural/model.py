@@ -115,7 +115,9 @@ class Model:
     def _blocks(self, slots: int) -> list[slice]:
         return blocks(slots, _STORED_NUMBERS // ((self.channels + 4) * len(self.system.keep)))
 
-    def _filter(self, values: Floats, clock: Floats, state: Floats, doubt: Floats) -> kalman.Filtered:
+    def _filter(
+        self, values: Floats, clock: Floats, state: Floats, doubt: Floats
+    ) -> kalman.Filtered:
         return kalman.run_filter(self.system, self._inputs(values, clock), state, doubt)
 
     def smooth(self, values: Floats, clock: Floats, variances: bool = True) -> Smoothed:

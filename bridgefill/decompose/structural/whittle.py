@@ -39,7 +39,9 @@ def _periodogram(changes: Floats, edges: Ints) -> Array:
     return np.array([spectrum[a:b].T @ spectrum[a:b].conj() for a, b in zip(edges, edges[1:])])
 
 
-def fit_shocks(basis: Basis, changes: Floats, iterations: int, start: Floats | None = None) -> Floats:
+def fit_shocks(
+    basis: Basis, changes: Floats, iterations: int, start: Floats | None = None
+) -> Floats:
     """Covariance of each pair of sources over the channels: (pairs, 2 channels, 2 channels).
 
     The spectrum is linear in these. Each iteration solves B' N B' = B R B, where N and R are the

@@ -1,0 +1,152 @@
+"""Flags that commands share. A parameter typed as a settings group becomes that group's flags."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import typing
+from collections.abc import Callable, Iterator
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bridgefill.batch.options import BatchOptions
+from bridgefill.errors import InputError
+from bridgefill.evaluation.options import BenchmarkOptions
+from bridgefill.files.options import ReadOptions
+from bridgefill.recovery.options import RecoverOptions, TrainOptions
+from bridgefill.settings import Settings, build, field_types
+
+File = Annotated[
+    Path, typer.Argument(metavar="FILE", help="A CSV or Parquet file; - for standard input.")
+]
+Files = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="FILE...", help="CSV or Parquet files, or folders of them; - for standard input."
+    ),
+]
+Output = Annotated[
+    Path,
+    typer.Option(
+        "--output",
+        "-o",
+        help="Where to write; the extension picks CSV or Parquet, and - is standard output.",
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+Plot = Annotated[
+    Path | None, typer.Option(metavar="IMAGE", help="Also draw a picture: PNG, SVG or PDF.")
+]
+Report = Annotated[
+    Path | None, typer.Option(metavar="HTML", help="Also write a self-contained report.")
+]
+Seed = Annotated[
+    int, typer.Option(help="Seed of everything random.", min=0, max=2**32 - 1, metavar="N")
+]
+_Config = Annotated[
+    Path | None, typer.Option(metavar="TOML", help="A site's settings; flags win over them.")
+]
+_GROUPS = (ReadOptions, RecoverOptions, TrainOptions, BenchmarkOptions, BatchOptions, Settings)
+
+
+def _leaves(group: type) -> Iterator[tuple[dataclasses.Field[Any], Any]]:
+    for item in dataclasses.fields(group):
+        kind = field_types(group)[item.name]
+        yield from _leaves(kind) if dataclasses.is_dataclass(kind) else [(item, kind)]  # type: ignore[arg-type]
+
+
+def _flag(item: dataclasses.Field[Any], kind: Any) -> inspect.Parameter:
+    repeatable = typing.get_origin(kind) is tuple
+    option = typer.Option(
+        item.metadata.get("flag", "--" + item.name.replace("_", "-")),
+        help=item.metadata["help"] + " Repeatable." * repeatable,
+        metavar=item.metadata.get("metavar"),
+        show_default=item.default not in (None, "", (), False),
+    )
+    annotation = Annotated[list[str] | None if repeatable else kind, option]  # type: ignore[valid-type]
+    default = None if repeatable else item.default
+    return inspect.Parameter(
+        item.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+    )
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    """Keys are flags' names. Tables only tidy them, so one file serves every command."""
+    import tomllib
+
+    try:
+        loaded = tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+    tables = [loaded, *(value for value in loaded.values() if isinstance(value, dict))]
+    settings = {
+        k.replace("-", "_"): v
+        for table in tables
+        for k, v in table.items()
+        if not isinstance(v, dict)
+    }
+    known = {item.name for group in _GROUPS for item, _ in _leaves(group)} | {"strict"}
+    if unknown := sorted(set(settings) - known):
+        raise InputError(f"{path}: unknown setting {unknown[0]!r}")
+    return settings
+
+
+def _table(group: type, given: dict[str, Any]) -> dict[str, Any]:
+    table = {}
+    for name, kind in field_types(group).items():
+        if dataclasses.is_dataclass(kind):
+            table[name] = _table(kind, given)  # type: ignore[arg-type]
+        elif name in given:
+            value = given[name]
+            if kind == tuple[str, ...]:
+                value = [
+                    str(item) for item in (value if isinstance(value, list | tuple) else [value])
+                ]
+            elif kind in (str, str | None) and type(value) in (int, list):
+                value = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+            table[name] = value
+    return table
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    declared = inspect.signature(command, eval_str=True).parameters
+    groups = {
+        name: p.annotation for name, p in declared.items() if dataclasses.is_dataclass(p.annotation)
+    }
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    plain = [p.replace(kind=keyword) for name, p in declared.items() if name not in groups]
+    flags = [
+        _flag(item, kind)
+        for group in groups.values()
+        for item, kind in _leaves(group)
+        if "help" in item.metadata
+    ]  # type: ignore[arg-type]
+    own = [
+        inspect.Parameter("config", keyword, default=None, annotation=_Config),
+        inspect.Parameter("context", keyword, annotation=typer.Context),
+    ]
+
+    @wraps(command)
+    def wrapper(context: typer.Context, config: Path | None, **values: Any) -> None:
+        given = _read_config(config) if config else {}
+        if values.get("model"):
+            given.pop("method", None)
+        for name, value in values.items():
+            if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE":
+                given[name] = value
+        arguments = {p.name: values[p.name] for p in plain}
+        arguments |= {
+            name: given[name] for name in ("seed", "strict") if name in arguments and name in given
+        }
+        command(
+            **arguments,
+            **{name: build(group, _table(group, given)) for name, group in groups.items()},
+        )  # type: ignore[arg-type]
+
+    parameters = [*plain, *flags, *own]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
+    return wrapper

@@ -1,0 +1,277 @@
+"""The one runner: hide the same gaps from every method, then score and rank them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bridgefill import progress
+from bridgefill.errors import InputError
+from bridgefill.evaluation import masking
+from bridgefill.evaluation.compare import Comparison
+from bridgefill.evaluation.metrics import coverage, gain, metrics, rmse_difference
+from bridgefill.evaluation.options import BenchmarkOptions
+from bridgefill.evaluation.runs import Answer, Run, answer
+from bridgefill.evaluation.studies import DEFAULT, REFERENCES, STUDIES, Entry, Study
+from bridgefill.lengths import at_least_one
+from bridgefill.record import Floats, Gaps, Record, Series
+from bridgefill.recovery.methods import parse_methods
+from bridgefill.settings import Settings
+
+_HIDDEN_SHARE = 0.2
+_MOST_GAPS = 30
+_FEWEST_READINGS = 50
+
+
+class Case(NamedTuple):
+    kind: str
+    series: Series
+    gaps: Gaps
+    cut: int | None
+
+
+class Cell(NamedTuple):
+    """One row of the results."""
+
+    channel: int
+    kind: str
+    length: int
+    protocol: str
+    entry: int
+
+
+@dataclass(frozen=True)
+class Part:
+    """One run's share of a row."""
+
+    gaps: Gaps
+    truth: Floats
+    answer: Answer
+
+
+def _study(options: BenchmarkOptions, step: float) -> Study:
+    study = STUDIES[options.study] if options.study else DEFAULT
+    entries = study.entries
+    if options.method:
+        entries = tuple(
+            entry
+            for method in options.method
+            for entry in [e for e in study.entries if e.method == method] or [Entry(method)]
+        )
+    entries += tuple(e for e in REFERENCES[: 2 if options.study else 1] if e not in entries)
+    lengths = [at_least_one(each, step) for given in options.length for each in given.split(",")]
+    # The papers' protocol is a forecast, so it has only live gaps.
+    kinds = (
+        ("live",)
+        if options.study or "published" in options.protocols
+        else options.kind or study.kinds
+    )
+    return replace(
+        study, entries=entries, lengths=tuple(sorted(set(lengths))) or study.lengths, kinds=kinds
+    )
+
+
+def live_blocks(series: Series, channels: list[int], study: Study, length: int) -> tuple[Gaps, int]:
+    """Blocks that tile the test part, and where that part begins."""
+    cut = int(len(series) * study.train_share)
+    starts = np.arange(cut + study.lead_in, len(series) - length + 1, length)
+    if not study.as_papers:
+        starts = starts[:: max(1, len(starts) // _MOST_GAPS)]
+    gaps = Gaps.of([(channel, start, start + length) for channel in channels for start in starts])
+    known = ~np.isnan(series.values)
+    usable = known[gaps.start - 1, gaps.channel] & (gaps.total(known[gaps.cells]) > 0)
+    return gaps[usable & (known[:cut].sum(axis=0) >= _FEWEST_READINGS // 2)[gaps.channel]], cut
+
+
+def _cases(series: Series, channels: list[int], study: Study, seed: int) -> Iterator[Case]:
+    known = ~np.isnan(series.values)
+    everyone = list(range(known.shape[1]))
+    for kind in study.kinds:
+        if kind == "live":
+            tiled = [live_blocks(series, channels, study, length) for length in study.lengths]
+            if not study.as_papers:
+                tiled = [(sum((gaps for gaps, _ in tiled), Gaps.of([])), tiled[0][1])]
+            yield from (Case(kind, series, gaps, cut) for gaps, cut in tiled)
+        elif kind == "outage" or len(everyone) > 1:
+            room = _HIDDEN_SHARE * known.any(axis=1).sum() / len(study.lengths)
+            repeats = 1 if kind == "outage" else len(channels)
+            counts = [
+                int(np.clip(room / (length + 4), 1, _MOST_GAPS)) * repeats
+                for length in study.lengths
+            ]
+            lengths = np.repeat(study.lengths, counts)[::-1].tolist()
+            gaps = masking.blocks(
+                known, everyone if kind == "outage" else channels, kind == "outage", lengths, seed
+            )
+            scored = np.isin(gaps.channel, channels) & (gaps.total(known[gaps.cells]) > 0)
+            yield Case(kind, series.without(gaps), gaps[scored], None)
+
+
+def _overridden(settings: Settings, tables: Mapping[str, Mapping[str, Any]]) -> Settings:
+    changed: dict[str, Any] = {
+        name: replace(getattr(settings, name), **table) for name, table in tables.items()
+    }
+    return replace(settings, **changed)
+
+
+def _runs(
+    case: Case, entry: Entry, protocol: str, study: Study, settings: Settings
+) -> Iterator[Run]:
+    if not any(method.slow for method in parse_methods(entry.method)):
+        yield Run(
+            case.series, case.gaps, case.cut, entry.method, Settings(settings.seed), False, study
+        )
+        return
+    # A study's own settings yield to those that the user has changed.
+    untouched = {
+        name: {
+            k: v
+            for k, v in table.items()
+            if getattr(getattr(settings, name), k) == getattr(getattr(Settings(), name), k)
+        }
+        for name, table in study.overrides.items()
+    }
+    leaking = protocol == "published"
+    recipe = {
+        "horizon": str(case.gaps.length.max()),
+        "as_published": leaking or settings.training.as_published,
+    }
+    for tables in (untouched, entry.overrides, {"training": recipe}):
+        settings = _overridden(settings, tables)
+    for channel in np.unique(case.gaps.channel):
+        gaps = case.gaps[case.gaps.channel == channel]
+        yield Run(case.series, gaps, case.cut, entry.method, settings, leaking, study)
+
+
+def benchmark(
+    record: Record, options: BenchmarkOptions, settings: Settings, checkpoints: Path
+) -> tuple[list[dict[str, Any]], Comparison]:
+    """The ranked rows, and some of the first method's fills to look at."""
+    if np.isnan(record.step):
+        raise InputError("the rows have no regular interval; --interval sets one")
+    series, study = record.series(record.main_stretch), _study(options, record.step)
+    readings = np.count_nonzero(~np.isnan(series.values), axis=0)
+    channels = [c for c in record.pick(options.channel) if readings[c] >= _FEWEST_READINGS]
+    plan = [
+        (case.kind, protocol, index, run, run.key)
+        for seed in range(settings.seed, settings.seed + options.runs)
+        for case in _cases(series, channels, study, seed)
+        if len(case.gaps)
+        for protocol in options.protocols
+        for index, entry in enumerate(study.entries)
+        for run in _runs(case, entry, protocol, study, replace(settings, seed=seed))
+    ]
+    if not plan:
+        raise InputError("too few readings to hide gaps of that length in")
+    answers: dict[str, Answer] = {}
+    parts: dict[Cell, list[Part]] = {}
+    for kind, protocol, index, run, key in progress.track(plan, "Benchmarking"):
+        if key not in answers:
+            answers[key] = answer(run, checkpoints)
+        whole, gaps = answers[key], run.gaps
+        for channel, length in sorted(set(zip(gaps.channel.tolist(), gaps.length.tolist()))):
+            own = (gaps.channel == channel) & (gaps.length == length)
+            cells = own[gaps.owner]
+            share = replace(whole, value=whole.value[cells], half_width=whole.half_width[cells])
+            part = Part(gaps[own], series.values[gaps.cells][cells], share)
+            parts.setdefault(Cell(channel, kind, length, protocol, index), []).append(part)
+    with suppress(OSError):
+        for key in answers:
+            (checkpoints / f"{key}.json").unlink(missing_ok=True)
+        checkpoints.rmdir()
+    rows = _rank(parts, study, record.channels, settings.seed)
+    return rows, _examples(record, parts, study, options.protocols[0])
+
+
+def _examples(
+    record: Record, parts: dict[Cell, list[Part]], study: Study, protocol: str
+) -> Comparison:
+    first = {
+        cell: own[0] for cell, own in parts.items() if (cell.entry, cell.protocol) == (0, protocol)
+    }
+    kind, length = next(iter(first)).kind, max(cell.length for cell in first)
+    masked, layers = record.values.copy(), np.full((3, *record.values.shape), np.nan)
+    for cell, part in first.items():
+        if (cell.kind, cell.length) == (kind, length):
+            # Live blocks touch one another, so only every third is drawn.
+            drawn = part.gaps.owner % (3 if kind == "live" else 1) == 0
+            slots = part.gaps.cells[0][drawn] + record.main_stretch.start
+            masked[slots, cell.channel] = np.nan
+            layers[:, slots, cell.channel] = (
+                part.answer.value + [[0], [-1], [1]] * part.answer.half_width
+            )[:, drawn]
+    value, lower, upper = layers
+    return Comparison(
+        record, masked, value, lower, upper, f"{study.entries[0].method} on {kind} gaps"
+    )
+
+
+def _pooled(parts: list[Part]) -> tuple[Gaps, Floats, Floats, Floats]:
+    columns = zip(*((part.truth, part.answer.value, part.answer.half_width) for part in parts))
+    truth, value, half_width = map(np.concatenate, columns)
+    return sum((part.gaps for part in parts), Gaps.of([])), truth, value, half_width
+
+
+def _rank(
+    parts: dict[Cell, list[Part]], study: Study, names: tuple[str, ...], seed: int
+) -> list[dict[str, Any]]:
+    rows, squares = {}, {}
+    for cell, own in parts.items():
+        gaps, truth, value, half_width = _pooled(own)
+        entry = study.entries[cell.entry]
+        rows[cell] = (
+            {"method": entry.method, "variant": entry.variant, "protocol": cell.protocol}
+            | {"leaking": cell.protocol == "published", "channel": names[cell.channel]}
+            | {"kind": cell.kind, "length": cell.length, "gaps": len(gaps), "runs": len(own)}
+            | metrics(truth, value)
+            | {"coverage": coverage(truth, value - half_width, value + half_width)}
+            | {"seconds": float(np.mean([part.answer.seconds for part in own]))}
+            | own[0].answer.extras
+        )
+        in_time = np.argsort(gaps.start, kind="stable")
+        errors = (value - truth) ** 2
+        squares[cell] = (
+            gaps.total(np.nan_to_num(errors))[in_time],
+            gaps.total(~np.isnan(truth))[in_time],
+        )
+
+    def rmse(cell: Cell, method: str | None = None) -> Any:
+        if method is not None:
+            cell = cell._replace(
+                entry=next((i for i, e in enumerate(study.entries) if e.method == method), -1)
+            )
+        return rows[cell]["rmse"] if cell in rows else None
+
+    def standing(cell: Cell) -> tuple[Any, ...]:
+        return (*cell[:4], np.inf if rmse(cell) is None else rmse(cell))
+
+    ranked, best, rank = sorted(rows, key=standing), None, 0
+    for cell in ranked:
+        best, rank = (best, rank + 1) if best and best[:4] == cell[:4] else (cell, 1)
+        interval = None if cell == best else rmse_difference(squares[cell][0], *squares[best], seed)
+        first = parse_methods(study.entries[cell.entry].method)[0]
+        rows[cell] |= {
+            "rank": rank,
+            "skill": gain(rmse(cell), rmse(cell, "linear")),
+            "behind_low": interval and interval[0],
+            "behind_high": interval and interval[1],
+            "verdict": "best"
+            if cell == best
+            else "worse"
+            if interval and interval[0] > 0
+            else "tie",
+            "decomposition_gain": gain(rmse(cell), rmse(cell, first.forecast))
+            if first.decompose
+            else None,
+        }
+    for cell in ranked:
+        if cell.protocol == "published" and (honest := rows.get(cell._replace(protocol="honest"))):
+            gains = rows[cell]["decomposition_gain"], honest["decomposition_gain"]
+            rows[cell]["leakage"] = None if None in gains else gains[0] - gains[1]
+            rows[cell]["honest_rmse"] = honest["rmse"]
+    return [rows[cell] for cell in ranked]

@@ -1,0 +1,114 @@
+"""Score a recovered file against the truth, on the cells that were hidden."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bridgefill.errors import InputError
+from bridgefill.evaluation.metrics import coverage, gain, metrics
+from bridgefill.files.ledger import locate
+from bridgefill.record import NANOSECONDS, Floats, Gaps, Record, bridge
+from bridgefill.recovery.kinds import LENGTH_EDGES, length_label
+from bridgefill.recovery.site import Source
+
+_MOST_LENGTHS = 8
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Arrays on the truth's grid."""
+
+    truth: Record
+    masked: Floats
+    recovered: Floats
+    lower: Floats
+    upper: Floats
+    label: str = ""
+
+    @property
+    def linear(self) -> Floats:
+        return bridge(self.masked)
+
+    @property
+    def hidden(self) -> Gaps:
+        """The masked file's gaps that hide some of the truth."""
+        gaps = Gaps.find(np.isnan(self.masked))
+        return gaps[gaps.total(~np.isnan(self.truth.values[gaps.cells])) > 0]
+
+
+def _onto(truth: Record, other: Record, values: Floats) -> Floats:
+    nearest = (other.times[:-1] + np.diff(other.times) // 2).searchsorted(truth.times)
+    close = (
+        np.abs(other.times[nearest] - truth.times) <= np.nan_to_num(truth.step) * NANOSECONDS / 2.1
+    )
+    columns = [
+        other.channels.index(name) if name in other.channels else -1 for name in truth.channels
+    ]
+    if not close.any() or max(columns) < 0:
+        raise InputError(
+            "the three files must be of one record, but they share no times or no channel"
+        )
+    return np.where(close[:, None] & (np.array(columns) >= 0), values[nearest][:, columns], np.nan)
+
+
+def compare(truth: Source, recovered: Source, masked: Source) -> Comparison:
+    filled = recovered.reading.record
+    bounds = np.full((2, *filled.values.shape), np.nan)
+    if recovered.ledger is not None:
+        ledger, slots, channels = locate(recovered.reading, recovered.ledger)
+        bounds[:, slots, channels] = ledger.reindex(columns=["lower", "upper"]).to_numpy(float).T
+    record = truth.measured
+    value, lower, upper = [_onto(record, filled, values) for values in (filled.values, *bounds)]
+    return Comparison(
+        record, _onto(record, masked.measured, masked.measured.values), value, lower, upper
+    )
+
+
+def score(comparison: Comparison) -> list[dict[str, Any]]:
+    """A row for each channel and gap length, and one over all of a channel's lengths."""
+    gaps = comparison.hidden
+    if not len(gaps):
+        raise InputError(
+            "the masked file hides no reading of the truth; check the order of the files"
+        )
+    truth, value, lower, upper, linear = (
+        values[gaps.cells]
+        for values in (
+            comparison.truth.values,
+            comparison.recovered,
+            comparison.lower,
+            comparison.upper,
+            comparison.linear,
+        )
+    )
+    exact = len(np.unique(gaps.length)) <= _MOST_LENGTHS
+    key = gaps.length if exact else np.searchsorted(LENGTH_EDGES, gaps.length, side="right")
+    rows = []
+    for channel in np.unique(gaps.channel):
+        own = gaps.channel == channel
+        parts: list[tuple[Any, Any]] = [
+            (int(k) if exact else length_label(k), own & (key == k)) for k in np.unique(key[own])
+        ]
+        for length, chosen in [*parts, ("all", own)]:
+            hidden = chosen[gaps.owner] & ~np.isnan(truth)
+            cells = hidden & ~np.isnan(value)
+            scores, straight = (
+                metrics(truth[cells], value[cells]),
+                metrics(truth[cells], linear[cells]),
+            )
+            rows.append(
+                {"channel": comparison.truth.channels[channel], "length": length}
+                | {
+                    "gaps": int(chosen.sum()),
+                    "cells": int(cells.sum()),
+                    "unfilled": int((hidden & ~cells).sum()),
+                }
+                | scores
+                | {"coverage": coverage(truth[cells], lower[cells], upper[cells])}
+                | {f"linear_{name}": number for name, number in straight.items()}
+                | {"skill": gain(scores["rmse"], straight["rmse"])}
+            )
+    return rows

@@ -1,0 +1,305 @@
+"""A table understood: its record, and where each cell of the record stands in the table."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bridgefill.errors import InputError
+from bridgefill.files.columns import Sensors, align_sensors, find_sensors, sort_columns
+from bridgefill.files.grid import build_grid, plausible, scheduled, skipped_hours
+from bridgefill.files.limits import LIMITS, within_limit
+from bridgefill.files.numbers import Parsed, is_number, logger_codes
+from bridgefill.files.options import ReadOptions
+from bridgefill.files.table import Table, tell_apart
+from bridgefill.files.times import NO_TIME, Times, localise, read_times, zone_offsets
+from bridgefill.lengths import seconds
+from bridgefill.record import NANOSECONDS, Array, Bools, Floats, Gaps, Ints, Record, Stretch
+
+CLOCK_CHANGE = "looks like a daylight-saving clock change; give --timezone (UTC if it is not)"
+UNREAD_TEXT = "holds text that is no number; name it with --missing to have it filled"
+
+
+@dataclass(frozen=True)
+class Reading:
+    table: Table
+    times: Times
+    sensors: Sensors
+    delays: Ints
+    """How long after a slot's time each sensor is read."""
+    record: Record
+    slot_of_row: Ints
+    """-1 for rows that hold no slot: events, strays, and lines without a time."""
+    placed: Bools
+    """Rows whose times order the table."""
+    origins: list[tuple[int, int]]
+    """Each channel's column and sensor."""
+    passed_over: dict[str, str]
+    codes: list[tuple[Ints, Floats]]
+    """For each channel, the slots that held a logger code, and the codes."""
+    notes: list[str] = field(default_factory=list)
+
+    def earlier_rows(self, instants: Ints) -> Ints:
+        """For each instant, the latest row up to it, or else the first."""
+        rows = np.flatnonzero(self.placed)
+        rows = rows[np.argsort(self.times.instants[rows], kind="stable")]
+        return rows[np.maximum(self.times.instants[rows].searchsorted(instants, "right") - 1, 0)]
+
+    def offsets(self, instants: Ints) -> Ints:
+        if self.times.zone is not None:
+            return zone_offsets(instants, self.times.zone)
+        if self.times.offset is None:
+            return np.zeros(len(instants), np.int64)
+        return self.times.offset[self.earlier_rows(instants)]
+
+    def instants(self, slots: Ints, channels: Ints) -> Ints:
+        sensors = np.array([sensor for _, sensor in self.origins])[channels]
+        return self.record.times[slots] + self.delays[sensors]
+
+    def labels(self, instants: Ints) -> Array:
+        """ISO 8601 text, or the number for elapsed time."""
+        if self.times.unit:
+            return (
+                instants / self.times.unit
+                if (instants % self.times.unit).any()
+                else instants // self.times.unit
+            )
+        offsets = self.offsets(instants)
+        unit: Any = "s" if not (self.record.times % NANOSECONDS).any() else "us"
+        text = np.datetime_as_string((instants + offsets).astype("datetime64[ns]"), unit)
+        if self.times.offset is None:
+            return text
+        distinct, which = np.unique(offsets // (60 * NANOSECONDS), return_inverse=True)
+        zones = [f"{'-' if m < 0 else '+'}{abs(m) // 60:02d}:{abs(m) % 60:02d}" for m in distinct]
+        return np.char.add(text, np.array(zones, str)[which])
+
+    def label(self, slot: int) -> str:
+        return str(self.labels(self.record.times[[slot]])[0])
+
+    def instant_of(self, text: str) -> int:
+        """A time that the user typed: ISO 8601, or a number for elapsed time."""
+        try:
+            if self.times.unit:
+                return int(np.int64(round(float(text) * self.times.unit)))
+            if not re.match(r"\s*\d{4}\D", text):
+                raise ValueError(text)
+            moment = pd.Timestamp(text).as_unit("ns")
+        except (ValueError, OverflowError) as error:
+            example = self.label(len(self.record.times) - 1)
+            raise InputError(f"cannot read the time {text!r}; write it like {example}") from error
+        if moment.tz is None:
+            guess = np.array([moment.value])
+            return int((guess - self.offsets(guess - self.offsets(guess)))[0])
+        return int((moment.tz_localize(None) if self.times.offset is None else moment).value)
+
+    def until(self, text: str) -> Reading:
+        """With empty slots added after the last row, up to a time, or for a duration."""
+        record, last = self.record, self.record.stretches[-1]
+        if np.isnan(last.step):
+            raise InputError("--until needs a record with a regular interval")
+        is_duration = re.fullmatch(r"\+?[\d.]+\s*[a-z]+", text)
+        ahead = (
+            seconds(text.lstrip("+"))
+            if is_duration
+            else (self.instant_of(text) - int(record.times[-1])) / NANOSECONDS
+        )
+        return self._padded(0, max(0, int(ahead / last.step + 0.01)), "check --until")
+
+    def following(self, instant: int) -> Reading:
+        """With empty slots added before the first row, back to just after an earlier file's end."""
+        behind = (int(self.record.times[0]) - instant) / NANOSECONDS / self.record.stretches[0].step
+        count = int(behind - 0.55) if 1.55 < behind < LIMITS["absent rows"] else 0
+        return self._padded(count, 0, "check --history")
+
+    def _padded(self, before: int, after: int, advice: str) -> Reading:
+        record, stretches = self.record, self.record.stretches
+        slots = before + len(record.times) + after
+        within_limit("absent rows", before + after, advice)
+        within_limit("cells", slots * len(record.channels), advice)
+        grain = np.gcd.reduce(np.diff(record.times))
+
+        def steps(count: int, step: float) -> Ints:
+            return (
+                np.round(np.arange(1, count + 1) * (step * NANOSECONDS / grain)).astype(np.int64)
+                * grain
+            )
+
+        earlier = record.times[0] - steps(before, stretches[0].step)[::-1]
+        edges = [0, *(stretch.start + before for stretch in stretches[1:]), slots]
+        longer = replace(
+            record,
+            times=np.r_[earlier, record.times, record.times[-1] + steps(after, stretches[-1].step)],
+            values=np.pad(record.values, ((before, after), (0, 0)), constant_values=np.nan),
+            stretches=tuple(
+                map(Stretch, edges, edges[1:], (stretch.step for stretch in stretches))
+            ),
+            barred={reason: gaps.shifted(before) for reason, gaps in record.barred.items()},
+        )
+        return replace(
+            self,
+            record=longer,
+            slot_of_row=np.where(self.slot_of_row < 0, -1, self.slot_of_row + before),
+            codes=[(at + before, codes) for at, codes in self.codes],
+        )
+
+
+def _refuse_untimed_readings(table: Table, times: Times, timed: Bools, read: Bools) -> None:
+    """A reading whose time cannot be read would pass for a gap. Totals at the foot are fine."""
+    last = np.flatnonzero(timed)[-1]
+    for row in np.flatnonzero(read & ~timed):
+        text = str(table.column(times.columns[0], np.array([row]))[0].as_py() or "")
+        if (
+            (row < last or re.match(r"\d", text))
+            and not text.startswith("#")
+            and not table.repeats_the_head(row)
+        ):
+            raise InputError(
+                f"{table.place(row)}: cannot read the time {text!r} as {times.format}; "
+                "mend that line, or give --time-format"
+            )
+
+
+def _numeric_codes(options: ReadOptions) -> list[float]:
+    return [float(code.replace(",", ".")) for code in options.missing if is_number(code)]
+
+
+def _clean(table: Table, index: int, parsed: Parsed, timed: Bools) -> None:
+    """Blank infinities, and refuse what looks like a number but is none."""
+    values, unread = parsed
+    values[np.isinf(values)] = np.nan
+    rows = np.flatnonzero(unread & timed)
+    for row, text in zip(rows, map(str, table.column(index, rows).to_pylist())):
+        if re.match(r"[-+(]?[.,]?\d", text):
+            raise InputError(
+                f"{table.place(row)}: {text!r} in column {table.names[index]!r} is not a number; "
+                "mend it, name it with --missing, or check --decimal"
+            )
+
+
+def _first_of_each_slot(slots: Ints, values: Floats, out: Floats) -> Ints:
+    """Store each slot's first reading, and return the places of readings that contradict it."""
+    read = np.flatnonzero(~np.isnan(values))
+    out[slots[read[::-1]]] = values[read[::-1]]
+    return read[out[slots[read]] != values[read]]
+
+
+def interpret(table: Table, options: ReadOptions) -> Reading:
+    if table.rows < 2 or not table.names:
+        raise InputError("fewer than two rows of readings")
+    times = read_times(table, options)
+    timed = times.wall != NO_TIME
+    if not timed.any():
+        raise InputError(
+            f"no time in column {table.names[times.columns[0]]!r} reads as {times.format}"
+        )
+    sensors = find_sensors(table, times.wall, timed, times.columns, options)
+    if options.timezone:
+        times = localise(times, options.timezone, sensors.of_row, table)
+    instants, delays = align_sensors(times.instants, timed, sensors)
+    skip = times.columns if sensors.column is None else [*times.columns, sensors.column]
+    columns, passed_over = sort_columns(table, instants, timed, skip, options)
+    read = np.zeros(table.rows, bool)
+    for index, parsed in columns.items():
+        read |= ~np.isnan(parsed.values)
+        _clean(table, index, parsed, timed)
+    _refuse_untimed_readings(table, times, timed, read)
+
+    distinct, moment = np.unique(instants[timed], return_inverse=True)
+    if len(distinct) < 2:
+        raise InputError("fewer than two different times; check --time-column")
+    if np.diff(distinct.astype(float)).sum() > 8e18:
+        raise InputError(
+            "the times span more than 250 years; check --time-column and --time-format"
+        )
+    sane = plausible(distinct)
+    on_grid = sane.copy()
+    on_grid[sane] = scheduled(distinct[sane], (np.bincount(moment, read[timed]) > 0)[sane])
+    if on_grid.sum() < 2:
+        raise InputError("fewer than two plausible times; check --time-column")
+    grid = build_grid(distinct[on_grid], seconds(options.interval) if options.interval else None)
+    slot_of_row, placed = np.full(table.rows, -1), timed.copy()
+    slot_of_row[timed] = np.where(on_grid, grid.slots[np.maximum(np.cumsum(on_grid) - 1, 0)], -1)[
+        moment
+    ]
+    placed[timed] = sane[moment]
+
+    origins = [(index, sensor) for sensor in range(len(sensors.names)) for index in columns]
+    within_limit("columns", len(origins))
+    within_limit("cells", len(grid.times) * len(origins), "check the clock, or split the file")
+    values = np.full((len(origins), len(grid.times)), np.nan)
+    codes, unread, conflicts, rows = [], [], set(), np.empty(0, np.int64)
+    for channel, (index, sensor) in enumerate(origins):
+        if channel % len(columns) == 0:
+            rows = np.flatnonzero((slot_of_row >= 0) & (sensors.of_row == sensor))
+        own, slots = columns[index].values[rows], slot_of_row[rows]
+        coded = np.zeros(len(own), bool) if options.keep_codes else logger_codes(own)
+        coded |= np.isin(own, _numeric_codes(options))
+        at, example = np.unique(slots[coded], return_index=True)
+        codes.append((at, own[coded][example]))
+        own[coded] = np.nan
+        conflicts.update(rows[_first_of_each_slot(slots, own, values[channel])].tolist())
+        unread += [
+            (channel, slot, slot + 1) for slot in slots[columns[index].unread[rows]].tolist()
+        ]
+    hours = skipped_hours(grid) if times.offset is None and not times.unit else []
+    barred = {
+        CLOCK_CHANGE: Gaps.of(
+            [(channel, *hour) for hour in hours for channel in range(len(origins))]
+        ),
+        UNREAD_TEXT: Gaps.of(unread),
+    }
+    names = [
+        "/".join(
+            filter(
+                None,
+                [
+                    sensors.names[sensor],
+                    table.names[index] * (len(columns) > 1 or sensors.column is None),
+                ],
+            )
+        )
+        for index, sensor in origins
+    ]
+    units = tuple(table.units[index] for index, _ in origins)
+    record = Record(
+        grid.times,
+        values.T,
+        tuple(tell_apart(names)),
+        units,
+        grid.stretches,
+        not times.unit,
+        barred,
+    )
+    reading = Reading(
+        table, times, sensors, delays, record, slot_of_row, placed, origins, passed_over, codes
+    )
+    _take_notes(reading, timed, sorted(conflicts))
+    return reading
+
+
+def _take_notes(reading: Reading, timed: Bools, conflicts: list[int]) -> None:
+    table, notes = reading.table, reading.notes
+    if np.isnan(reading.record.step):
+        notes.append("the rows have no regular interval, so nothing is filled; --interval sets one")
+    if conflicts:
+        naive = reading.times.offset is None and reading.record.dated
+        notes.append(
+            f"{len(conflicts)} row(s) repeat a timestamp with different values, first at "
+            f"{table.place(conflicts[0])}; all are kept, and the earlier one is used"
+            + " (if the clock went back an hour, give --timezone)"
+            * naive
+        )
+    for rows, what in (
+        (timed & ~reading.placed, "have a stamp far from all others, as from a reset clock"),
+        (reading.placed & (reading.slot_of_row < 0), "log events between the readings"),
+    ):
+        if rows.any():
+            notes.append(
+                f"{rows.sum()} row(s) {what}, first at {table.place(rows.argmax())}; left as they are"
+            )
+    if table.facts.get("last_line_cut"):
+        notes.append("the last line is cut short; it is kept, but not read")

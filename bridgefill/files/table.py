@@ -1,0 +1,78 @@
+"""What the reader needs from a file format, and what it asks of it when writing."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bridgefill.errors import InputError
+from bridgefill.files.numbers import Parsed
+from bridgefill.record import Array, Floats, Ints
+
+
+@dataclass
+class Changes:
+    """Cells to set and rows to add. Rows past the table's own count are the added ones."""
+
+    after: Ints
+    """For each added row, the row that it follows; -1 for none. Equal ones keep their order."""
+    added_columns: list[tuple[str, pa.DataType]] = field(default_factory=list)
+    cells: list[tuple[int, Ints, Array]] = field(default_factory=list)
+    """(column, rows, values). Floats are spelled as the column spells them; NaN empties a cell."""
+
+
+class Table(ABC):
+    names: list[str]
+    units: list[str]
+    rows: int
+    facts: dict[str, Any]
+    """How the file was read, for `inspect`."""
+
+    @abstractmethod
+    def column(self, index: int, rows: Ints | None = None) -> pa.Array:
+        """Text comes as large strings, trimmed, with no nulls."""
+
+    def head(self, index: int) -> pa.Array:
+        """A few cells from the top, and a few from all over."""
+        spaced = np.arange(0, self.rows, 1 + self.rows // 20)
+        return self.column(index, np.union1d(np.arange(min(self.rows, 10)), spaced))
+
+    def index_of(self, name: str) -> int:
+        if name not in self.names:
+            raise InputError(f"no column named {name!r}; the columns are {', '.join(self.names)}")
+        return self.names.index(name)
+
+    @abstractmethod
+    def numbers(self, index: int) -> Parsed: ...
+
+    @abstractmethod
+    def rounded(self, index: int, values: Floats) -> Floats:
+        """The values as the column would hold them."""
+
+    def place(self, row: int) -> str:
+        return f"row {row + 1}"
+
+    def repeats_the_head(self, row: int) -> bool:
+        """Whether the row is a line of the preamble again, as where two downloads were joined."""
+        return False
+
+
+def tell_apart(names: Sequence[str]) -> list[str]:
+    """Unique names: a repeat gets #2, #3 and so on, and a blank gets its column's number."""
+    taken, seen, unique = set(names), Counter[str](), []
+    for index, name in enumerate(names):
+        base = name or f"column {index + 1}"
+        seen[base] += 1
+        label = base if seen[base] == 1 and (name or base not in taken) else ""
+        while not label or (label != name and label in taken):
+            label = f"{base} #{max(seen[base], 2)}"
+            seen[base] += label in taken
+        taken.add(label)
+        unique.append(label)
+    return unique

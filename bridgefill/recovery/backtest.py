@@ -1,0 +1,150 @@
+"""Hide stretches of the record that resemble its real gaps, to see how the methods do there."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bridgefill.record import Bools, Floats, Gaps, Ints, Series
+from bridgefill.recovery.kinds import ALIVE, BANDS, LIVE, SENSOR, class_of, classify, read_shares
+
+_HIDDEN_SHARE = 0.16
+_MOST_HIDDEN_SLOTS = 2400
+_MOST_PER_CLASS = 40
+_ATTEMPTS = 30
+_STANDARD_LENGTHS = (2, 12, 72, 200)
+
+
+class Pattern(NamedTuple):
+    """A gap to imitate."""
+
+    gap_class: int
+    channel: int
+    length: int
+    together: Ints
+    """The channels that go missing, this one among them."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A series with gaps planted in it, and the readings that they hide."""
+
+    series: Series
+    gaps: Gaps
+    classes: Ints
+    truth: Floats
+    hidden_share: float
+
+    @property
+    def live(self) -> Bools:
+        return self.classes // BANDS == LIVE
+
+
+def patterns_of(series: Series, gaps: Gaps, forward: bool, seed: int) -> list[Pattern]:
+    """A sample of each channel's real gaps in each class."""
+    classes = classify(series.values, gaps, forward)
+    order = np.random.default_rng(seed).permutation(len(gaps))
+    keys = (classes * series.values.shape[1] + gaps.channel)[order]
+    picked = np.concatenate([order[keys == key][:_MOST_PER_CLASS] for key in np.unique(keys)])
+    down = read_shares(series.values, gaps[picked]) <= ALIVE
+    down[classes[picked] // BANDS != SENSOR] = True
+    return [
+        Pattern(
+            int(classes[gap]), int(gaps.channel[gap]), int(gaps.length[gap]), np.flatnonzero(row)
+        )
+        for gap, row in zip(picked, down)
+    ]
+
+
+def standard_patterns(
+    series: Series,
+    targets: Sequence[int],
+    real: list[Pattern],
+    lengths: Sequence[int] = _STANDARD_LENGTHS,
+) -> list[Pattern]:
+    """Every kind and length, for gaps that have not happened yet. Twins still drop out together."""
+    everyone = np.arange(series.values.shape[1])
+    patterns = []
+    for channel in targets:
+        seen = [p.together for p in real if p.channel == channel and p.gap_class // BANDS == SENSOR]
+        counts = np.bincount(np.concatenate([*seen, [channel]]), minlength=len(everyone))
+        twins = np.flatnonzero(counts >= 0.9 * len(seen) if seen else counts)
+        for kind in range(3):
+            if kind != SENSOR or len(twins) < len(everyone):
+                together = twins if kind == SENSOR else everyone
+                patterns += [Pattern(int(class_of(kind, n)), channel, n, together) for n in lengths]
+    return patterns
+
+
+def plant(
+    series: Series,
+    patterns: list[Pattern],
+    targets: Sequence[int],
+    seed: int,
+    first: int = 0,
+    share: float = _HIDDEN_SHARE,
+) -> Trial:
+    """Share a budget of hidden slots, from `first` on, equally among the patterns' classes."""
+    random = np.random.default_rng(seed)
+    slots, channels = series.values.shape
+    known = ~np.isnan(series.values)
+    begun = np.where(known.any(axis=0), known.argmax(axis=0), slots)
+    readings = known[first:].sum(axis=0)
+    wanted = np.isin(np.arange(channels), targets)
+    queues: dict[tuple[int, int], list[Pattern]] = {}
+    for pattern in patterns:
+        queues.setdefault((pattern.gap_class, pattern.channel), []).append(pattern)
+    classes_of = np.bincount([channel for _, channel in queues], minlength=channels)
+    budget = np.minimum(share * readings, _MOST_HIDDEN_SLOTS) / np.maximum(classes_of, 1)
+    hidden, crowd = np.zeros((slots, channels), bool), np.zeros(slots, np.int64)
+    spent, planted, classes = np.zeros((BANDS * 3, channels)), [], []
+
+    def place(pattern: Pattern, length: int) -> int | None:
+        margin = min(length, 24) + 2
+        earliest = max(
+            first, begun[pattern.channel] + min(readings[pattern.channel] // 20, 300) + 1
+        )
+        if slots - length <= earliest:
+            return None
+        for attempt, start in enumerate(random.integers(earliest, slots - length, _ATTEMPTS)):
+            near = slice(max(0, start - margin), start + length + margin)
+            # Prefer places where few other channels are hidden, and most readings are there.
+            if (
+                known[start : start + length, pattern.channel].mean()
+                > 0.7 - attempt / _ATTEMPTS / 2
+                and not hidden[near, pattern.together].any()
+                and crowd[near].max() <= channels // 6 + attempt * channels // (2 * _ATTEMPTS)
+            ):
+                return int(start)
+        return None
+
+    # Gaps that take every channel come first, and long ones before short: they need the most room.
+    for gap_class, channel in sorted(
+        queues, key=lambda k: (k[0] // BANDS == SENSOR, -(k[0] % BANDS), k)
+    ):
+        queue = queues[gap_class, channel]
+        for turn in range(_MOST_PER_CLASS):
+            pattern = queue[turn % len(queue)]
+            length = int(
+                min(pattern.length, max(1, readings[channel] // 25), _MOST_HIDDEN_SLOTS // 2)
+            )
+            # Short gaps are charged extra, so that they do not riddle the record.
+            cost = max(length, budget[channel] / _MOST_PER_CLASS, 3)
+            if spent[gap_class, channel] and spent[gap_class, channel] + cost / 2 > budget[channel]:
+                break
+            if (start := place(pattern, length)) is None:
+                break
+            hidden[start : start + length, pattern.together] = True
+            crowd[start : start + length] += len(pattern.together)
+            spent[gap_class, pattern.together] += cost
+            for other in pattern.together[wanted[pattern.together]]:
+                if begun[other] < start and known[start : start + length, other].any():
+                    planted.append((int(other), start, start + length))
+                    classes.append(gap_class)
+    gaps = Gaps.of(planted)
+    masked = Series(np.where(hidden, np.nan, series.values), series.step, series.clock)
+    lost = (hidden & known).sum() / max(known.sum(), 1)
+    return Trial(masked, gaps, np.array(classes, np.int64), series.values[gaps.cells], float(lost))

@@ -1,0 +1,72 @@
+"""Turn a method's own idea of its error into an interval that held in the backtest."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bridgefill.record import Floats, Gaps, Ints
+from bridgefill.recovery.backtest import Trial
+from bridgefill.recovery.kinds import CLASSES
+from bridgefill.recovery.pipeline import Estimate
+
+LEVELS = np.array([0, 0.25, 0.5, 0.68, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999, 0.9999])
+# |Student's t| with 6 degrees of freedom at those levels, over its mean: the shape before evidence.
+_PRIOR_SHAPE = np.array([0, 0.363, 0.781, 1.180, 1.567, 2.115, 2.664, 3.421, 4.036, 6.487, 9.888])
+MEAN_OVER_RMS = 0.75
+_PRIOR_GAPS = 6.0
+
+
+class Calibration(NamedTuple):
+    scale: Floats
+    """(channels, classes): the mean absolute error for each unit of a method's spread."""
+    shape: Floats
+    """Absolute errors at LEVELS, over their mean."""
+
+    def mean_error(self, gaps: Gaps, classes: Ints, spread: Floats) -> Floats:
+        return self.scale[gaps.channel, classes][gaps.owner] * spread
+
+    def half_width(self, mean_error: Floats, level: float) -> Floats:
+        return mean_error * np.interp(-np.log1p(-level), -np.log1p(-LEVELS), self.shape)
+
+
+def error_ratios(trial: Trial, value: Floats, spread: Floats) -> tuple[Floats, Floats]:
+    """Each cell's absolute error over its spread (NaN if unknown), and each gap's mean of those."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = np.where(spread > 0, np.abs(value - trial.truth) / spread, np.nan)
+        return ratio, trial.gaps.total(np.nan_to_num(ratio)) / trial.gaps.total(~np.isnan(ratio))
+
+
+def calibrate(trial: Trial, estimate: Estimate) -> Calibration:
+    channels = trial.series.values.shape[1]
+    ratio, by_gap = error_ratios(trial, *estimate)
+    scored = ~np.isnan(by_gap)
+    channel, gap_class, by_gap = trial.gaps.channel[scored], trial.classes[scored], by_gap[scored]
+    # Channels hidden together err together, so an event counts less than its gaps do apart.
+    _, event, together = np.unique(
+        trial.gaps.start[scored], return_inverse=True, return_counts=True
+    )
+    scale = np.full((channels, CLASSES), 0.8)
+    everything = np.zeros_like(channel)
+    for key, shape, weight, prior in (
+        (everything, (1, 1), together[event] ** -0.5, _PRIOR_GAPS),
+        (channel, (channels, 1), np.ones(len(channel)), 2 * _PRIOR_GAPS),
+        (gap_class, (1, CLASSES), together[event] ** -0.5, _PRIOR_GAPS),
+        (channel * CLASSES + gap_class, scale.shape, np.ones(len(channel)), 3 * _PRIOR_GAPS),
+    ):
+        left, size = by_gap / scale[channel, gap_class], shape[0] * shape[1]
+        factor = (np.bincount(key, weight * left, size) + prior) / (
+            np.bincount(key, weight, size) + prior
+        )
+        scale = scale * factor.reshape(shape)
+
+    ratio = ratio / scale[trial.gaps.channel, trial.classes][trial.gaps.owner]
+    known = ~np.isnan(ratio)
+    if not known.any():
+        return Calibration(scale, _PRIOR_SHAPE)
+    weights = trial.gaps.length[trial.gaps.owner][known] ** -0.5
+    seen = np.quantile(ratio[known], LEVELS, weights=weights, method="inverted_cdf")
+    evidence = len(by_gap) * np.minimum(LEVELS, 1 - LEVELS)
+    mixed = (evidence * seen + 5 * _PRIOR_SHAPE) / (evidence + 5)
+    return Calibration(scale, np.maximum.accumulate(mixed))
