@@ -79,7 +79,7 @@ def recover(
     result = recover_source(source, options, settings, bundle, earlier)
     table = source.reading.table
     assert isinstance(table, ArrowTable)
-    filled = table.changed(plan(source.reading, result.edits)).to_pandas()
+    filled = table.changed(plan(result.source.reading, result.edits)).to_pandas()
     return Recovery(filled, result.ledger, result.summary)
 
 

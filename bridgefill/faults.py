@@ -15,6 +15,7 @@ from bridgefill.threads import spread
 
 _LAGS = 2 ** np.arange(24)
 _SAMPLED_CHANGES = 20_000
+_PARTS = 6
 _SPIKE = 8.0
 _STEP_OVER_DAILY = 2.5
 _STEP_OVER_LAG = 3.5
@@ -101,7 +102,8 @@ def _channel_limits(signal: Floats, day: float) -> tuple[Floats, Floats, float, 
         if len(change := _changes(signal, lag)) >= _SHORTEST_STUCK:
             common = 1.5 * np.quantile(change, 0.75)
             # Large changes that last and recur, such as lorries crossing, are the signal.
-            recurrent = np.quantile(_changes(sustained, lag), 0.995) / 2
+            parts = np.array_split(_changes(sustained, lag), _PARTS)
+            recurrent = np.median([np.sort(part)[int(0.995 * len(part))] for part in parts]) / 2
             usual[index] = np.clip(recurrent, common, 10 * common) if common else recurrent
     usual = np.maximum.accumulate(usual)
     usual *= np.sqrt(np.maximum(_LAGS / lags[-1], 1))
@@ -147,13 +149,17 @@ def _follow(
         return bool(abs(readings[j] - readings[i]) <= _allowed(spike, slots[j] - slots[i]))
 
     resume = 0
-    for first in 1 + np.flatnonzero(np.abs(np.diff(readings)) > _allowed(spike, np.diff(slots))):
+    sudden = np.abs(np.diff(readings)) > _allowed(spike, np.diff(slots))
+    for first in (1 + np.flatnonzero(sudden)).tolist():
         if first <= resume:
             continue
         trusted, agreeing = first - 1, 0
         for resume in range(first, len(readings)):
             value = readings[resume]
-            agreeing = agreeing + 1 if agreeing and close(resume - 1, resume) else 1
+            # Readings on the far side of a gap cannot vouch for a stray on the near side.
+            adjacent = slots[resume] - slots[resume - 1], slots[first] - slots[trusted]
+            vouches = abs(adjacent[0]) <= 2 * abs(adjacent[1]) + 2 and close(resume - 1, resume)
+            agreeing = agreeing + 1 if agreeing and vouches else 1
             nearer = abs(value - readings[trusted]) < abs(value - readings[resume - 1])
             if (nearer or agreeing == 1) and close(trusted, resume):
                 if hindsight and abs(slots[resume] - slots[trusted]) <= resume - trusted + 1:

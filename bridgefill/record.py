@@ -16,6 +16,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Array = NDArray[Any]
+Index = int | np.integer[Any]
 
 DAY = 86_400.0
 NANOSECONDS = 1_000_000_000
@@ -131,7 +132,7 @@ class Series:
 
 
 class Stretch(NamedTuple):
-    """Slots that share one phase and one interval: in seconds, or NaN if there is no regular one."""
+    """Slots that share a phase and an interval: in seconds, or NaN if there is no regular one."""
 
     start: int
     stop: int

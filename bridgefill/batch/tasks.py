@@ -90,7 +90,7 @@ class RecoverTask:
         return hashlib.sha256(repr(recipe).encode()).hexdigest()
 
     def finished(self) -> dict[str, Any] | None:
-        """The earlier run's summary, if neither its inputs, its settings nor its outputs changed."""
+        """The earlier run's summary, if its inputs, settings and outputs are unchanged."""
         with suppress(OSError, ValueError, LookupError, TypeError):
             receipt = json.loads(self.receipt.read_bytes()) if self.receipt else {}
             if (
@@ -102,7 +102,8 @@ class RecoverTask:
 
     def run(self) -> dict[str, Any]:
         made_from = self._made_from() if self.receipt else None
-        bundle = self.model and _bundle(self.model, self.settings.device, _version(self.model))
+        model = self.model
+        bundle = _bundle(model, self.settings.device, _version(model)) if model else None
         source, history = Source.open(self.source, self.read), _history(self.history, self.read)
         try:
             result = recover_source(source, self.options, self.settings, bundle, history)

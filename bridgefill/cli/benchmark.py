@@ -55,7 +55,7 @@ def benchmark(
     rows, examples = run_benchmark(source.measured, options, settings, checkpoints)
     files = {}
     if output:
-        parts = [row | part for row in rows for part in [{}, *row.get("components", ())]]
+        parts = rows + [row | part for row in rows for part in row.get("components", ())]
         frame = pd.DataFrame(parts).drop(columns="components", errors="ignore")
         files[output] = frame_bytes(frame, output, ("channel",))
     if report:

@@ -98,9 +98,7 @@ def decompose(
     write_together(files)
     if holes := int(np.isnan(series.values).sum()):
         how = "kriged" if method == "structural" else "bridged with straight lines"
-        say(
-            f"{holes:,} missing readings were {how} for the decomposition, and are empty in the output."
-        )
+        say(f"{holes:,} missing readings were {how} to decompose; their rows are empty.")
     if len(record.grids()) > 1:
         say("The interval changes; only the longest stretch was decomposed.")
     rows = describe(parts, series.step)

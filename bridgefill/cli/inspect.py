@@ -87,21 +87,17 @@ def _show_record(about: dict[str, Any], empty: Bools) -> None:
     if about["format"] == "text":
         names = f"names on line {about['header_line']}" if about["header_line"] else "no names"
         show(
-            f"  {about['encoding']}, separator {about['separator']!r}, decimal {about['decimal']!r}, "
-            f"{names}, readings from line {about['first_data_line']}"
+            f"  {about['encoding']}, separator {about['separator']!r}, "
+            f"decimal {about['decimal']!r}, {names}, readings from line {about['first_data_line']}"
         )
-    show(
-        f"  time: {about['time_column']} ({about['time_format']}), {about['start']} to {about['end']}"
-    )
+    show(f"  time: {about['time_column']} ({about['time_format']})")
     if about["sensor_column"]:
         show(f"  long form: sensors named in {about['sensor_column']}")
-    show(
-        f"  {about['rows']:,} rows, {_interval(about['step_seconds'])}, {about['absent_rows']:,} absent"
-    )
+    show(f"  {about['start']} to {about['end']}, {_interval(about['step_seconds'])}")
+    show(f"  {about['rows']:,} rows, and {about['absent_rows']:,} absent")
     for stretch in about["stretches"][:_SHOWN_STRETCHES] if len(about["stretches"]) > 1 else ():
-        show(
-            f"  stretch from {stretch['start']}: {stretch['slots']:,} slots, {_interval(stretch['step_seconds'])}"
-        )
+        interval = _interval(stretch["step_seconds"])
+        show(f"  stretch from {stretch['start']}: {stretch['slots']:,} slots, {interval}")
     for name, reason in about["passed_over"].items():
         show(f"  passed over: {name} ({reason})")
     for note in about["notes"]:
@@ -144,9 +140,7 @@ def _show_record(about: dict[str, Any], empty: Bools) -> None:
 def _show_bundle(about: dict[str, Any]) -> None:
     from bridgefill.report.tables import BACKTEST, table_of
 
-    show(
-        f"{about['file']}: bundle format {about['format_version']}, written by {about['written_by']}"
-    )
+    show(f"{about['file']}: bundle format {about['format_version']}, by {about['written_by']}")
     show(f"  method: {about['method']} ({', '.join(about['candidates'])})")
     show(f"  learnt from {about['start']} to {about['end']}, {_interval(about['step_seconds'])}")
     show(f"  fills: {', '.join(about['fills'])}")

@@ -74,7 +74,8 @@ def mask(
         instants = [source.reading.instant_of(text) for text in at or ()]
         if any(not record.times[0] <= instant <= record.times[-1] for instant in instants):
             raise InputError(
-                f"--at must lie between {source.reading.label(0)} and {source.reading.label(slots - 1)}"
+                f"--at must lie between {source.reading.label(0)} "
+                f"and {source.reading.label(slots - 1)}"
             )
         starts = record.times.searchsorted(instants).tolist() or [slots - span]
         picks = [

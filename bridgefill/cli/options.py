@@ -52,10 +52,10 @@ _Config = Annotated[
 _GROUPS = (ReadOptions, RecoverOptions, TrainOptions, BenchmarkOptions, BatchOptions, Settings)
 
 
-def _leaves(group: type) -> Iterator[tuple[dataclasses.Field[Any], Any]]:
+def _leaves(group: Any) -> Iterator[tuple[dataclasses.Field[Any], Any]]:
     for item in dataclasses.fields(group):
         kind = field_types(group)[item.name]
-        yield from _leaves(kind) if dataclasses.is_dataclass(kind) else [(item, kind)]  # type: ignore[arg-type]
+        yield from _leaves(kind) if dataclasses.is_dataclass(kind) else [(item, kind)]
 
 
 def _flag(item: dataclasses.Field[Any], kind: Any) -> inspect.Parameter:
@@ -94,11 +94,11 @@ def _read_config(path: Path) -> dict[str, Any]:
     return settings
 
 
-def _table(group: type, given: dict[str, Any]) -> dict[str, Any]:
+def _table(group: Any, given: dict[str, Any]) -> dict[str, Any]:
     table = {}
     for name, kind in field_types(group).items():
         if dataclasses.is_dataclass(kind):
-            table[name] = _table(kind, given)  # type: ignore[arg-type]
+            table[name] = _table(kind, given)
         elif name in given:
             value = given[name]
             if kind == tuple[str, ...]:
@@ -113,7 +113,7 @@ def _table(group: type, given: dict[str, Any]) -> dict[str, Any]:
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     declared = inspect.signature(command, eval_str=True).parameters
-    groups = {
+    groups: dict[str, Any] = {
         name: p.annotation for name, p in declared.items() if dataclasses.is_dataclass(p.annotation)
     }
     keyword = inspect.Parameter.KEYWORD_ONLY
@@ -123,7 +123,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
         for group in groups.values()
         for item, kind in _leaves(group)
         if "help" in item.metadata
-    ]  # type: ignore[arg-type]
+    ]
     own = [
         inspect.Parameter("config", keyword, default=None, annotation=_Config),
         inspect.Parameter("context", keyword, annotation=typer.Context),
@@ -144,7 +144,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
         command(
             **arguments,
             **{name: build(group, _table(group, given)) for name, group in groups.items()},
-        )  # type: ignore[arg-type]
+        )
 
     parameters = [*plain, *flags, *own]
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -29,7 +29,7 @@ def recover(
             "--output",
             "-o",
             metavar="OUT",
-            help="The filled file (its extension picks CSV or Parquet), a folder for several, or -.",
+            help="The filled file (CSV or Parquet by extension), a folder for several, or -.",
         ),
     ],
     model: Annotated[

@@ -130,10 +130,10 @@ def _slopes(h: Floats, rise: Floats, upper: Floats, slope: Floats) -> None:
         left_upper = h[i] * pivot
         left = (3 * (h[j] * rise[i] + h[i] * rise[j]) - h[j] * left) * pivot
         upper[j], slope[j] = left_upper, left
-    i, j = middle - 1, middle
+    j, i = np.uint64(middle), np.uint64(middle - 1)
     left = right = slope[j] = (
-        3 * (h[j] * rise[i] + h[i] * rise[j]) - h[j] * slope[i] - h[i] * slope[j + 1]
-    ) / (2 * (h[i] + h[j]) - h[j] * upper[i] - h[i] * upper[j + 1])
+        3 * (h[j] * rise[i] + h[i] * rise[j]) - h[j] * slope[i] - h[i] * slope[middle + 1]
+    ) / (2 * (h[i] + h[j]) - h[j] * upper[i] - h[i] * upper[middle + 1])
     for step in range(1, middle + 1):
         j, i = np.uint64(middle + step), np.uint64(middle - step)
         right = slope[j] = slope[j] - upper[j] * right

@@ -79,7 +79,7 @@ def _study(options: BenchmarkOptions, step: float) -> Study:
 def live_blocks(series: Series, channels: list[int], study: Study, length: int) -> tuple[Gaps, int]:
     """Blocks that tile the test part, and where that part begins."""
     cut = int(len(series) * study.train_share)
-    starts = np.arange(cut + study.lead_in, len(series) - length + 1, length)
+    starts = range(cut + study.lead_in, len(series) - length + 1, length)
     if not study.as_papers:
         starts = starts[:: max(1, len(starts) // _MOST_GAPS)]
     gaps = Gaps.of([(channel, start, start + length) for channel in channels for start in starts])
@@ -203,7 +203,7 @@ def _examples(
             slots = part.gaps.cells[0][drawn] + record.main_stretch.start
             masked[slots, cell.channel] = np.nan
             layers[:, slots, cell.channel] = (
-                part.answer.value + [[0], [-1], [1]] * part.answer.half_width
+                part.answer.value + np.outer([0, -1, 1], part.answer.half_width)
             )[:, drawn]
     value, lower, upper = layers
     return Comparison(
@@ -220,7 +220,8 @@ def _pooled(parts: list[Part]) -> tuple[Gaps, Floats, Floats, Floats]:
 def _rank(
     parts: dict[Cell, list[Part]], study: Study, names: tuple[str, ...], seed: int
 ) -> list[dict[str, Any]]:
-    rows, squares = {}, {}
+    rows: dict[Cell, dict[str, Any]] = {}
+    squares = {}
     for cell, own in parts.items():
         gaps, truth, value, half_width = _pooled(own)
         entry = study.entries[cell.entry]

@@ -48,7 +48,7 @@ def blocks(
         good = edges & (within(read, 0, length)[starts] >= _MOSTLY_READ * length)
         for rivals in (slice(None), own):
             free = starts[
-                good & (within(hidden[:, rivals].any(axis=1), margin, length + margin)[starts] == 0)
+                good & (within(hidden[:, rivals].sum(axis=1), margin, length + margin)[starts] == 0)
             ]
             if len(free):
                 start = int(random.choice(free))

@@ -34,7 +34,7 @@ def slow_record(days: int = 60, seed: int = 0, spans: int = 1) -> pd.DataFrame:
     sun = np.maximum(np.sin(np.pi * (hour - 6) / 13), 0) * (hour > 6) * clear_sky
     fronts = 3 * _lagged(_wander(random, count, 500), 40)
     air = 11 + 9 * np.sin(2 * np.pi * day / 365) + fronts + 12 * _lagged(sun, 14)
-    traffic = (0.25 + np.exp(-(((hour - 13) / 5) ** 2))) * np.where(times.dayofweek < 5, 1, 0.4)
+    traffic = (0.25 + np.exp(-(((hour - 13) / 5) ** 2))) * np.where(times.day_of_week < 5, 1, 0.4)
     channels = {}
     for span in range(spans):
         lag, gain = random.uniform(0.7, 1.4, 2)

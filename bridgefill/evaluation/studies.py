@@ -52,7 +52,7 @@ def _sweep(method: str, table: str, name: str, values: tuple[int, ...]) -> tuple
 
 def _second_paper(entries: tuple[Entry, ...], components: bool = False) -> Study:
     # There the LSTM has the GRU's layers and training.
-    alike = {
+    alike: dict[str, Any] = {
         "network": {"lstm_sizes": (128, 64, 32)},
         "training": {"learning_rate": 1e-3, "epochs": 100},
     }

@@ -76,7 +76,7 @@ class ArrowTable(Table):
         values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False, writable=True)
         return Parsed(values, np.zeros(self.rows, bool))
 
-    def rounded(self, index: int, values: Floats) -> Floats:
+    def rounded(self, index: int, values: Floats, peers: Ints | None = None) -> Floats:
         kind = self.table.schema.field(index).type
         if not _is_number(kind):
             return values
@@ -94,7 +94,7 @@ class ArrowTable(Table):
                 list(self.table.column(index).chunks) if old else [pa.nulls(self.rows, field.type)]
             )
             source = np.r_[np.arange(self.rows), np.full(total - self.rows, -1)]
-            for column, rows, values in changes.cells:
+            for column, rows, values, _ in changes.cells:
                 if column == index:
                     source[rows] = sum(map(len, pieces)) + np.arange(len(rows))
                     pieces.append(_typed(values, field.type))

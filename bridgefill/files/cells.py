@@ -26,7 +26,7 @@ def _quoted_spans(data: bytes, separator: bytes, newline: bytes) -> list[tuple[i
 
 @dataclass(frozen=True)
 class Cells:
-    """UTF-8 text that ends in a newline. A row is one line, unless a quoted cell has line breaks."""
+    """UTF-8 text that ends in a newline. A row is a line, unless a quoted cell has line breaks."""
 
     data: bytes
     separator: str
@@ -44,7 +44,7 @@ class Cells:
         if b'"' in data:
             for start, stop in _quoted_spans(data, separator.encode(), newline.encode()):
                 ends[start:stop] = False
-        within_limit("cells", np.count_nonzero(ends))
+        within_limit("cells", int(np.count_nonzero(ends)))
         delimiters = np.flatnonzero(ends)
         first = np.r_[0, np.flatnonzero(raw[delimiters] == ord(newline)) + 1]
         return cls(data, separator, newline, np.r_[-1, delimiters] + 1, first)

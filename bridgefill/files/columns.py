@@ -138,13 +138,14 @@ def _bookkeeping(name: str, values: Floats, seconds: Floats) -> str | None:
 def sort_columns(
     table: Table, instants: Ints, timed: Bools, skip: list[int], options: ReadOptions
 ) -> tuple[dict[int, Parsed], dict[str, str]]:
-    """The channels' columns with their numbers, and the reason why each other one is passed over."""
+    """The channels' columns with their numbers, and why each other column is passed over."""
     ignored, included = (
         {table.index_of(name) for name in names} for names in (options.ignore, options.include)
     )
     order = np.flatnonzero(timed)[np.argsort(instants[timed], kind="stable")]
     seconds = (instants[order] - instants[order[0]]) / NANOSECONDS
-    channels, passed, doubted = {}, {}, {}
+    channels: dict[int, Parsed] = {}
+    passed, doubted = {}, {}
     among_text = False
     for index, name in enumerate(table.names):
         if index in skip:

@@ -47,7 +47,8 @@ def _commonest(steps: Floats) -> tuple[float, Bools]:
 
 def _local_intervals(steps: Floats) -> Floats:
     """The interval in force at each step."""
-    label, intervals = np.full(len(steps), -1), []
+    label = np.full(len(steps), -1)
+    intervals: list[float] = []
     while len(intervals) < _MOST_INTERVALS and (free := np.flatnonzero(label < 0)).size:
         interval, alike = _commonest(steps[free])
         if intervals and alike.sum() < _RUN:
@@ -69,7 +70,7 @@ def _local_intervals(steps: Floats) -> Floats:
         # Between two intervals, a long step goes to the coarser one, so that no gap is invented.
         old, new = intervals[kinds[change]], intervals[kinds[change + 1]]
         between = np.arange(stops[change], starts[change + 1])
-        fine = between[steps[between] < 0.75 * max(old, new)]
+        fine = between[steps[between] < 1.25 * min(old, new)]
         if old > new:
             local[fine.min(initial=starts[change + 1]) :] = new
         else:

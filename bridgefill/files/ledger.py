@@ -62,7 +62,6 @@ def read_ledger(beside: Path) -> pd.DataFrame | None:
                 dtype=text,
                 keep_default_na=False,
                 na_values=blanks,
-                float_precision="round_trip",
             )
             for name in {"channel", "neighbours"} & set(ledger):
                 ledger[name] = ledger[name].str.removeprefix("'")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,11 +14,9 @@ import pyarrow.compute as pc
 
 from bridgefill.record import Array, Bools, Floats
 
-MISSING_WORDS = frozenset(
-    ["", "nan", "-nan", "+nan", "na", "n/a", "n.a.", "<na>", "null", "none", "nil", "n.c.", "nc"]
-    + ["-", "--", "---", "----", "–", "—", "inf", "+inf", "-inf", "infinity", "-infinity", "\\n"]
-    + ["#n/a", "#nv", "#value!", "#div/0!", "#num!", "#ref!"]
-)
+_WORDS = r"""nan -nan +nan na n/a n.a. <na> null none nil n.c. nc - -- --- ---- – — \n
+inf +inf -inf infinity -infinity #n/a #nv #value! #div/0! #num! #ref!"""
+MISSING_WORDS = frozenset(["", *_WORDS.split()])
 _LOGGER_CODES = np.array([6999, 7999, 9999, 99999, 999999, 1000000], float)
 _OVERFLOW = 1e30
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -136,9 +135,12 @@ class NumberStyle:
             places = [len(fraction) for _, fraction, _, _ in scientific]
             return cls(decimal, min(places), max(places), digits, scientific[0][2])
         places = [max(0, len(fraction) - int(power or 0)) for _, fraction, _, power in parts]
-        return cls(
-            decimal, min(min(places), 17), min(max(places), 40), digits if digits >= 4 else 17
-        )
+        # Trailing zeros show how far the column is padded; an odd short cell does not.
+        padded = [
+            len(fraction) for _, fraction, power, _ in parts if fraction[-1:] == "0" and not power
+        ]
+        fewest = statistics.mode(padded) if padded else min(places)
+        return cls(decimal, min(fewest, 17), min(max(places), 40), digits if digits >= 4 else 17)
 
     def _plain(self, value: float) -> str:
         if self.exponent:

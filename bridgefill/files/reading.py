@@ -18,7 +18,7 @@ from bridgefill.files.options import ReadOptions
 from bridgefill.files.table import Table, tell_apart
 from bridgefill.files.times import NO_TIME, Times, localise, read_times, zone_offsets
 from bridgefill.lengths import seconds
-from bridgefill.record import NANOSECONDS, Array, Bools, Floats, Gaps, Ints, Record, Stretch
+from bridgefill.record import NANOSECONDS, Array, Bools, Floats, Gaps, Index, Ints, Record, Stretch
 
 CLOCK_CHANGE = "looks like a daylight-saving clock change; give --timezone (UTC if it is not)"
 UNREAD_TEXT = "holds text that is no number; name it with --missing to have it filled"
@@ -42,6 +42,13 @@ class Reading:
     codes: list[tuple[Ints, Floats]]
     """For each channel, the slots that held a logger code, and the codes."""
     notes: list[str] = field(default_factory=list)
+
+    def cells_of(self, channel: Index) -> tuple[int, Ints | None]:
+        """A channel's column, and in long form its rows."""
+        column, sensor = self.origins[channel]
+        return column, None if self.sensors.column is None else np.flatnonzero(
+            self.sensors.of_row == sensor
+        )
 
     def earlier_rows(self, instants: Ints) -> Ints:
         """For each instant, the latest row up to it, or else the first."""
@@ -299,7 +306,8 @@ def _take_notes(reading: Reading, timed: Bools, conflicts: list[int]) -> None:
     ):
         if rows.any():
             notes.append(
-                f"{rows.sum()} row(s) {what}, first at {table.place(rows.argmax())}; left as they are"
+                f"{rows.sum()} row(s) {what}, first at {table.place(rows.argmax())}; "
+                "left as they are"
             )
     if table.facts.get("last_line_cut"):
         notes.append("the last line is cut short; it is kept, but not read")

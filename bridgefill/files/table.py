@@ -6,14 +6,23 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from bridgefill.errors import InputError
 from bridgefill.files.numbers import Parsed
-from bridgefill.record import Array, Floats, Ints
+from bridgefill.record import Array, Floats, Index, Ints
+
+
+class Assignment(NamedTuple):
+    column: int
+    rows: Ints
+    values: Array
+    """Floats are spelled as the column spells them; NaN empties a cell."""
+    peers: Ints | None = None
+    """The rows whose spelling counts, if not all: in long form, each sensor has its own."""
 
 
 @dataclass
@@ -23,8 +32,7 @@ class Changes:
     after: Ints
     """For each added row, the row that it follows; -1 for none. Equal ones keep their order."""
     added_columns: list[tuple[str, pa.DataType]] = field(default_factory=list)
-    cells: list[tuple[int, Ints, Array]] = field(default_factory=list)
-    """(column, rows, values). Floats are spelled as the column spells them; NaN empties a cell."""
+    cells: list[Assignment] = field(default_factory=list)
 
 
 class Table(ABC):
@@ -52,13 +60,13 @@ class Table(ABC):
     def numbers(self, index: int) -> Parsed: ...
 
     @abstractmethod
-    def rounded(self, index: int, values: Floats) -> Floats:
+    def rounded(self, index: int, values: Floats, peers: Ints | None = None) -> Floats:
         """The values as the column would hold them."""
 
-    def place(self, row: int) -> str:
+    def place(self, row: Index) -> str:
         return f"row {row + 1}"
 
-    def repeats_the_head(self, row: int) -> bool:
+    def repeats_the_head(self, row: Index) -> bool:
         """Whether the row is a line of the preamble again, as where two downloads were joined."""
         return False
 

@@ -27,7 +27,7 @@ from bridgefill.files.numbers import (
 )
 from bridgefill.files.options import ReadOptions
 from bridgefill.files.table import Changes, Table, tell_apart
-from bridgefill.record import Floats, Ints
+from bridgefill.record import Floats, Index, Ints
 
 # Explicit byte orders keep a byte-order mark as a character, so that it is written back.
 _ENCODINGS = ["utf_8", "utf_16_le", "utf_16_be", "cp1252", "gb18030"]
@@ -61,7 +61,7 @@ class TextTable(Table):
         cut_short = bool(self.unfinished) and self._last_line_is_cut()
         self.body = np.arange(self.layout.first_row, len(self.cells) - cut_short)
         self.rows = len(self.body)
-        self._sample, self._style = cache(self._sample_of), cache(self._style_of)
+        self._sample = cache(self._sample_of)
         self._refuse_surplus_cells()
         header = self.layout.header_row
         self.facts = {
@@ -117,8 +117,9 @@ class TextTable(Table):
                         "--header-line"
                     )
 
-    def _sample_of(self, index: int) -> list[str]:
-        spaced = self.cells.column(index, self.body[:: 1 + self.rows // (20 * SAMPLE)])
+    def _sample_of(self, index: int, peers: Ints | None = None) -> list[str]:
+        rows = self.body if peers is None else self.body[peers]
+        spaced = self.cells.column(index, rows[:: 1 + len(rows) // (20 * SAMPLE)])
         return sample(spaced.filter(pc.not_equal(spaced, "")))
 
     @cached_property
@@ -150,10 +151,11 @@ class TextTable(Table):
             return self._decimal
         return "," if commas > points else "."
 
-    def _style_of(self, index: int) -> NumberStyle:
+    def _style(self, index: int, peers: Ints | None) -> NumberStyle:
         if index >= len(self.names):
             return NumberStyle(self._decimal)
-        cells = pa.array(self._sample(index), pa.large_string())
+        texts = self._sample(index) if peers is None else self._sample_of(index, peers)
+        cells = pa.array(texts, pa.large_string())
         values = parse_numbers(cells, self._decimal_of(index)).values
         return NumberStyle.of(
             cells.filter(np.abs(values) < 1e30).to_pylist(), self._decimal_of(index)
@@ -165,23 +167,23 @@ class TextTable(Table):
     def numbers(self, index: int) -> Parsed:
         return parse_numbers(self.column(index), self._decimal_of(index), self.options.missing)
 
-    def rounded(self, index: int, values: Floats) -> Floats:
-        return self._style(index).rounded(values)
+    def rounded(self, index: int, values: Floats, peers: Ints | None = None) -> Floats:
+        return self._style(index, peers).rounded(values)
 
-    def place(self, row: int) -> str:
+    def place(self, row: Index) -> str:
         return f"line {self.cells.line_number(self.body[row])}"
 
     @cached_property
     def _head(self) -> list[list[str]]:
         return [self.cells.row(row) for row in range(self.layout.first_row)]
 
-    def repeats_the_head(self, row: int) -> bool:
+    def repeats_the_head(self, row: Index) -> bool:
         cells = self.cells.row(self.body[row])
         return any(line[:1] == cells[:1] and (cells[0] or line == cells) for line in self._head)
 
     def _dresser(self, index: int) -> Callable[[str], str]:
         """Gives a cell the quotes and padding of the column's other cells."""
-        rows = self.body[:: 1 + self.rows // 60] if index < len(self.names) else []
+        rows = self.body[:: 1 + self.rows // 60].tolist() if index < len(self.names) else []
         cells = [cell for row in rows if re.search(r"\d", cell := self.cells.raw(row, index))]
         wrappings = Counter(
             (cell[: len(cell) - len(cell.lstrip(PADDING))], cell[len(cell.rstrip(PADDING)) :])
@@ -201,10 +203,10 @@ class TextTable(Table):
 
     def _spelled(self, changes: Changes) -> dict[int, dict[int, str]]:
         by_row: dict[int, dict[int, str]] = {}
-        for index, rows, values in changes.cells:
+        for index, rows, values, peers in changes.cells:
             dress, texts = self._dresser(index), values.tolist()
             if values.dtype.kind == "f":
-                texts = map(self._style(index).spell, texts)
+                texts = map(self._style(index, peers).spell, texts)
             for row, text in zip(rows.tolist(), texts):
                 by_row.setdefault(row, {})[index] = dress(str(text))
         return by_row

@@ -81,7 +81,7 @@ def _strptime(strings: pa.Array, format: str) -> Ints:
 def _irregularity(times: Ints) -> tuple[int, int]:
     steps = np.diff(np.unique(times[times != NO_TIME]))
     beyond_a_day = steps[steps > max(DAY_NS, 1.5 * np.median(steps))] if len(steps) else steps
-    return np.count_nonzero(times == NO_TIME), len(beyond_a_day)
+    return int(np.sum(times == NO_TIME)), len(beyond_a_day)
 
 
 def _pick_format(strings: pa.Array, examples: list[str], options: ReadOptions) -> tuple[str, Ints]:

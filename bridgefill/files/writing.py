@@ -12,7 +12,7 @@ import pyarrow as pa
 from bridgefill.files.arrow_table import ArrowTable, csv_bytes, parquet_bytes
 from bridgefill.files.columns import ANNOTATIONS
 from bridgefill.files.reading import Reading, interpret
-from bridgefill.files.table import Changes
+from bridgefill.files.table import Assignment, Changes
 from bridgefill.files.text_table import TextTable
 from bridgefill.files.times import NO_TIME
 from bridgefill.record import Floats, Ints
@@ -65,28 +65,30 @@ def plan(reading: Reading, edits: Edits) -> Changes:
         offsets = reading.offsets(instants)
         spelled = reading.times.spell(instants + offsets, offsets, reading.earlier_rows(instants))
         changes.cells += [
-            (index, new_rows, cells) for index, cells in zip(reading.times.columns, spelled)
+            Assignment(index, new_rows, cells)
+            for index, cells in zip(reading.times.columns, spelled)
         ]
         if reading.sensors.column is not None:
             names = np.array(reading.sensors.names, object)[new % count]
-            changes.cells.append((reading.sensors.column, new_rows, names))
+            changes.cells.append(Assignment(reading.sensors.column, new_rows, names))
     # A slot may stand in several rows, where downloads overlap.
     keys, rows = np.r_[keys, new], np.r_[held, new_rows]
     by_key = np.argsort(keys, kind="stable")
     first, last = (keys[by_key].searchsorted(wanted, side) for side in ("left", "right"))
     edit = np.repeat(np.arange(len(wanted)), last - first)
     row = rows[by_key[first[edit] + np.arange(len(edit)) - edit.searchsorted(edit)]]
-    for index in sorted({index for index, _ in reading.origins}):
-        own = column[edit] == index
-        if own.any():
-            changes.cells.append((index, row[own], edits.values[edit[own]]))
-        if edits.bounds is not None:
+    for channel in np.unique(edits.channels):
+        own, (index, peers) = edits.channels[edit] == channel, reading.cells_of(channel)
+        changes.cells.append(Assignment(index, row[own], edits.values[edit[own]], peers))
+    if edits.bounds is not None:
+        for index in sorted({index for index, _ in reading.origins}):
+            own = column[edit] == index
             flag, *ends = (_annotation(reading, changes, index, suffix) for suffix in ANNOTATIONS)
             measured = np.setdiff1d(new_rows if flag < len(table.names) else rows, row[own])
             for marked, mark in ((measured, 0), (row[own], 1)):
-                changes.cells.append((flag, marked, np.full(len(marked), mark)))
+                changes.cells.append(Assignment(flag, marked, np.full(len(marked), mark)))
             changes.cells += [
-                (at, row[own], bound[edit[own]]) for at, bound in zip(ends, edits.bounds)
+                Assignment(at, row[own], bound[edit[own]]) for at, bound in zip(ends, edits.bounds)
             ]
     return changes
 

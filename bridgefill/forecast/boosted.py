@@ -124,7 +124,7 @@ class Boosted(Kriging):
         missing, (slots, channel) = np.isnan(window.values), window.gaps.cells
         told = cues.across(window.era.model, completed, missing, window.clock, slots, channel)
         correction = self._correction("across", window.era, told, channel)
-        end = len(missing) - missing.all(axis=1)[::-1].argmin()
+        end = np.nonzero(~missing)[0].max(initial=-1) + 1
         if (live := slots >= end).any():
             starts, slots = np.full(live.sum(), end), slots[live]
             correction[live] = self.correct_ahead(

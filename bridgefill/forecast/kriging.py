@@ -27,6 +27,7 @@ _CONTEXT_DAYS = 6
 _JOB_SLOTS = 12_000
 _FAULTY_SURPRISE = 30
 _FAULTY_JUMP = 25
+_HEAVY_TAILED_MEDIAN = 0.5
 
 
 @dataclass(frozen=True)
@@ -215,7 +216,10 @@ def _faulty_neighbours(window: Window, smoothed: Smoothed) -> Bools:
     """Readings during a gap that keep contradicting the model, or follow a jump of their own."""
     faulty = np.zeros(window.values.shape, bool)
     surprise = np.abs(np.nan_to_num(smoothed.surprise))
-    wild = moving_mean(np.minimum(surprise, 10) ** 2, min(12, len(surprise))) > _FAULTY_SURPRISE
+    # A long fault inflates the fitted noise, which shows in how small the other surprises are.
+    usual = np.ma.median(np.ma.masked_equal(surprise, 0), axis=0).filled(1)
+    relative = surprise / np.clip(usual / _HEAVY_TAILED_MEDIAN, 0.2, 1)
+    wild = moving_mean(np.minimum(relative, 10) ** 2, min(12, len(surprise))) > _FAULTY_SURPRISE
     alarms = wild | (surprise > _FAULTY_JUMP)
     gaps = window.gaps
     seen = np.cumsum(np.pad(alarms, ((1, 0), (0, 0))), axis=0)

@@ -19,7 +19,7 @@ from bridgefill.forecast.networks.models import MARKS, Net, PerComponent
 from bridgefill.forecast.networks.training import Examples, predict, squared_errors, train
 from bridgefill.forecast.sided import Side, SidedForecaster
 from bridgefill.lengths import at_least_one
-from bridgefill.record import DAY, Bools, Floats, Ints, Series
+from bridgefill.record import DAY, Array, Bools, Floats, Ints, Series
 from bridgefill.regroup.splitter import Splitter, windows
 
 # A min-max range is about five standard deviations, and networks like inputs of unit size.
@@ -125,7 +125,7 @@ class Neural(SidedForecaster):
         values = np.stack(np.broadcast_arrays(*features), axis=3, dtype=np.float32)
         return self._tensor(values), self._tensor(marks)
 
-    def _tensor(self, array: Floats) -> torch.Tensor:
+    def _tensor(self, array: Array) -> torch.Tensor:
         return torch.tensor(array, dtype=torch.float32, device=self.device)
 
     def _origins(self, side: Side, first: int, stop: int, share: float) -> Ints:

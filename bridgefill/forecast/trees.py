@@ -78,7 +78,7 @@ def grow(columns: Array, targets: Floats, random: np.random.Generator) -> Forest
     """Fit `targets` from (features, rows) of float32. The rows must come shuffled."""
     shape = (_TREES, _DEPTH, _TRIES)
     features = random.integers(len(columns), size=shape)
-    # The nudge keeps a threshold off the values of a quantised feature, where rounding would decide.
+    # The nudge keeps a threshold off a quantised feature's values, where rounding would decide.
     thresholds = columns[features, random.integers(len(targets), size=shape)]
     thresholds += 1e-3 * columns[:, :2000].std(axis=1)[features] + 1e-6
     rows = min(len(targets), _ROWS_PER_TREE)

@@ -11,9 +11,9 @@ from bridgefill.recovery.backtest import Trial
 from bridgefill.recovery.kinds import CLASSES
 
 # A backtest has few gaps, so each channel and class borrows from the others, and from the prior.
-_FROM_OTHER_CHANNELS = 0.15
-_FROM_OTHER_CLASSES = 0.1
-_PRIOR_GAPS = 30.0
+_FROM_OTHER_CHANNELS = 0.1
+_FROM_OTHER_CLASSES = 0.05
+_PRIOR_GAPS = 100.0
 _NEGLIGIBLE = 0.02
 
 

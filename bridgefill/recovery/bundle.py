@@ -125,11 +125,12 @@ class Bundle:
         return cls(fitted, channels, about["step_seconds"], tuple(about["span_ns"]), about["dated"])
 
     def arrange(self, record: Record) -> tuple[Record, list[int]]:
-        """The record with this bundle's columns, and each of its own channels' place there, or -1."""
+        """The record with this bundle's columns, and where each of its channels went, or -1."""
         if not any(same_step(stretch.step, self.step) for stretch in record.stretches):
             has = "no regular one" if np.isnan(record.step) else duration(record.step)
             raise InputError(
-                f"the bundle was made for an interval of {duration(self.step)}, and the record has {has}"
+                f"the bundle was made for an interval of {duration(self.step)}, "
+                f"and the record has {has}"
             )
         lacking = [
             self.channels[c] for c in self.fitted.targets if self.channels[c] not in record.channels

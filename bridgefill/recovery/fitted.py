@@ -100,7 +100,7 @@ class Fitted:
             if index < self.candidates:
                 due = asked[:, index] & pipeline.forecaster.knows(gaps.channel)
             else:
-                due = gaps.total(np.isnan(answers[:, 0]).all(axis=0)) > 0
+                due = gaps.total(np.isnan(np.fmax.reduce(answers[:, 0]))) > 0
             for way in (False, True):
                 if (which := due & (forward == way)).any():
                     answers[index][:, which[gaps.owner]] = pipeline.fill(series, gaps[which], way)

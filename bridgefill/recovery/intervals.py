@@ -15,7 +15,12 @@ LEVELS = np.array([0, 0.25, 0.5, 0.68, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999, 0.9999
 # |Student's t| with 6 degrees of freedom at those levels, over its mean: the shape before evidence.
 _PRIOR_SHAPE = np.array([0, 0.363, 0.781, 1.180, 1.567, 2.115, 2.664, 3.421, 4.036, 6.487, 9.888])
 MEAN_OVER_RMS = 0.75
-_PRIOR_GAPS = 6.0
+# Mean absolute error over spread, by kind and length, before evidence. A normal error gives 0.8;
+# heavy tails make it less in short gaps, and a model's own uncertainty makes it more in long ones.
+_PRIOR_SCALE = [[0.68, 0.7, 0.76, 0.9], [0.68, 0.7, 0.72, 0.8], [0.72, 0.8, 0.92, 1.0]]
+_PRIOR_WEIGHT = 60.0
+_GAP_VARIANCE = 0.4
+_CHANCE = 6.0
 
 
 class Calibration(NamedTuple):
@@ -47,19 +52,21 @@ def calibrate(trial: Trial, estimate: Estimate) -> Calibration:
     _, event, together = np.unique(
         trial.gaps.start[scored], return_inverse=True, return_counts=True
     )
-    scale = np.full((channels, CLASSES), 0.8)
-    everything = np.zeros_like(channel)
-    for key, shape, weight, prior in (
-        (everything, (1, 1), together[event] ** -0.5, _PRIOR_GAPS),
-        (channel, (channels, 1), np.ones(len(channel)), 2 * _PRIOR_GAPS),
-        (gap_class, (1, CLASSES), together[event] ** -0.5, _PRIOR_GAPS),
-        (channel * CLASSES + gap_class, scale.shape, np.ones(len(channel)), 3 * _PRIOR_GAPS),
+    scale = np.tile(np.ravel(_PRIOR_SCALE), (channels, 1))
+    per_event, per_gap = together[event] ** -0.5, np.ones(len(channel))
+    for key, shape, weight in (
+        (np.zeros_like(channel), (1, 1), per_event),
+        (channel, (channels, 1), per_gap),
+        (gap_class, (1, CLASSES), per_event),
+        (channel * CLASSES + gap_class, scale.shape, per_gap),
     ):
-        left, size = by_gap / scale[channel, gap_class], shape[0] * shape[1]
-        factor = (np.bincount(key, weight * left, size) + prior) / (
-            np.bincount(key, weight, size) + prior
-        )
-        scale = scale * factor.reshape(shape)
+        size = shape[0] * shape[1]
+        count = np.bincount(key, weight, size)
+        excess = np.bincount(key, weight * (by_gap / scale[channel, gap_class] - 1), size)
+        # The prior holds against what chance could do, and gives way to what it could not.
+        surprise = excess**2 / (_GAP_VARIANCE * np.maximum(count, 1))
+        prior = _PRIOR_WEIGHT / (1 + (surprise / _CHANCE) ** 2)
+        scale = scale * np.maximum(1 + excess / (count + prior), 1e-6).reshape(shape)
 
     ratio = ratio / scale[trial.gaps.channel, trial.classes][trial.gaps.owner]
     known = ~np.isnan(ratio)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bridgefill.record import Floats, Gaps, Ints
+from bridgefill.record import Array, Floats, Gaps, Ints
 
 KINDS = ("outage", "sensor", "live")
 OUTAGE, SENSOR, LIVE = range(3)
@@ -15,7 +15,7 @@ CLASSES = len(KINDS) * BANDS
 ALIVE = 0.25
 
 
-def read_shares(values: Floats, gaps: Gaps) -> Floats:
+def read_shares(values: Floats, gaps: Gaps) -> Array:
     """(gaps, channels): the share of each gap during which each channel was read."""
     shares = np.empty((values.shape[1], len(gaps)), np.float32)
     for channel, signal in enumerate(values.T):

@@ -49,7 +49,7 @@ def recover_source(
     record, slots = join([own, *history])
     width = len(own.channels)
     editable = np.zeros(record.values.shape, bool)
-    editable[np.ix_(slots, own.pick(options.channel))] = True
+    editable[slots[:, None], own.pick(options.channel)] = True
     empty = np.isnan(record.values)
     empty[slots, :width] = source.empty
     if history:
@@ -95,10 +95,11 @@ def _rounded(
     values = np.empty(len(exact))
     for channel in np.unique(channels):
         own = channels == channel
-        values[own] = source.reading.table.rounded(source.reading.origins[channel][0], exact[own])
+        column, peers = source.reading.cells_of(channel)
+        values[own] = source.reading.table.rounded(column, exact[own], peers)
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
         per_unit = 10 ** (3 - np.floor(np.log10(half_width)))
-        ends = np.round((exact + [[-1], [1]] * half_width) * per_unit) / per_unit
+        ends = np.round((exact + np.outer([-1, 1], half_width)) * per_unit) / per_unit
     return values, np.array([np.fmin(ends[0], values), np.fmax(ends[1], values)])
 
 

@@ -1,4 +1,4 @@
-"""What is known of one site: a file's record, less its earlier fills, with its history around it."""
+"""What is known of one site: a file's record, less its earlier fills, and its history."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Source:
         return cls.of(read(path, options), read_ledger(path))
 
     def extended(self, until: str | None, history: Sequence[Record]) -> Source:
-        """With slots up to `until`, and for rows that are absent between the history and this file."""
+        """With slots up to `until`, and for rows absent between the history and this file."""
         reading = self.reading.until(until) if until else self.reading
         first = reading.record.times[0]
         if ends := [int(record.times[-1]) for record in history if record.times[0] < first]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import fft
 
-from bridgefill.record import DAY, Floats, Ints, bridge
+from bridgefill.record import DAY, Array, Floats, Ints, bridge
 
 _MOST_PHASES = 144
 _MOST_HARMONICS = 24
@@ -31,7 +31,7 @@ def moving_mean(values: Floats, width: int) -> Floats:
     return (running[width:] - running[:-width]) / width
 
 
-def _sums(bins: Ints, values: Floats, count: int) -> tuple[Floats, Floats]:
+def _sums(bins: Ints, values: Floats, count: int) -> tuple[Array, Array]:
     known = ~np.isnan(values)
     totals = [np.bincount(bins, column, count) for column in np.where(known, values, 0).T]
     return np.array(totals).T, np.array([np.bincount(bins, k, count) for k in known.T]).T

@@ -21,19 +21,25 @@ from bridgefill.record import Bools, Floats, Series, bridge, runs
 COMPONENTS = ("noise", "short_memory", "daily", "trend")
 _ITERATIONS = 40
 _SPLICE_UNIT = 24
+_FREAK = 4
+_ROUNDS_PER_MISSING = 4
 
 
 def _worth_fitting(missing: Bools, unit: int) -> Bools:
     """All slots but the long outages, which are cut out in whole days to keep the cycle's phase."""
     kept = np.ones(len(missing), bool)
-    start, stop = runs(missing.all(axis=1))
+    start, stop = runs(missing.mean(axis=1) == 1)
     for first, count in zip(start[stop - start >= unit], (stop - start)[stop - start >= unit]):
         kept[first : first + count // unit * unit] = False
     return kept
 
 
 def _changes(values: Floats) -> Floats:
-    return np.diff(values, axis=0, prepend=values[:1])
+    """First differences. A few freak jumps must not pass for the channel's usual unrest."""
+    changes = np.diff(values, axis=0, prepend=values[:1])
+    limit = _FREAK * np.quantile(np.abs(changes), 0.99, axis=0)
+    limit[limit < 1e-6] = np.inf
+    return np.clip(changes, -limit, limit)
 
 
 def fit_model(series: Series, seed: int, surroundings: Series | None = None) -> Model:
@@ -64,7 +70,7 @@ def fit_model(series: Series, seed: int, surroundings: Series | None = None) -> 
     # have held (stochastic EM). The more is missing, the more rounds that takes.
     random = np.random.default_rng(seed)
     completed = bridge(anomalies)
-    for _ in range(min(int(np.ceil(4 * (1 - coverage.min()) - 0.02)), 3)):
+    for _ in range(min(int(np.ceil(_ROUNDS_PER_MISSING * (0.995 - coverage.min()))), 3)):
         invented = model.simulate(series.clock, random)
         smoothed = model.smooth(series.values - invented, series.clock, variances=False)
         completed = smoothed.mean + invented - model.cycle(series.clock)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 from scipy import fft
 
@@ -36,7 +38,7 @@ def _periodogram(changes: Floats, edges: Ints) -> Array:
     from_end = np.minimum(np.arange(slots), np.arange(slots)[::-1]) + 0.5
     taper = np.sin(np.pi / 2 * np.minimum(from_end / (0.025 * slots), 1)) ** 2
     spectrum = fft.rfft(changes * taper[:, None], axis=0) / np.linalg.norm(taper)
-    return np.array([spectrum[a:b].T @ spectrum[a:b].conj() for a, b in zip(edges, edges[1:])])
+    return np.array([spectrum[a:b].T @ spectrum[a:b].conj() for a, b in pairwise(edges)])
 
 
 def fit_shocks(
