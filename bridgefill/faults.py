@@ -21,6 +21,7 @@ _STEP_OVER_DAILY = 2.5
 _STEP_OVER_LAG = 3.5
 _CONFIRMING_READINGS = 3
 _LASTING_READINGS = 36
+_LEAPS_IN_A_SPELL = 6
 _SHORTEST_STUCK = 12
 _AT_A_BOUND = 0.02
 
@@ -182,6 +183,29 @@ def _level_change(readings: Floats, before: int, after: int, count: int) -> floa
     return float(np.median(readings[after : after + count]) - np.median(earlier))
 
 
+def _wild_spells(slots: Ints, readings: Floats, limit: Floats) -> Bools:
+    """Far-off readings in spells of one leap after another that end where they began: the sensor
+    was broken for a while, not re-zeroed."""
+    wild, near = np.zeros(len(readings), bool), 3 * _LASTING_READINGS
+    leaps = np.flatnonzero(np.abs(np.diff(readings)) > limit[0])
+    for spell in np.split(leaps, np.flatnonzero(np.diff(leaps) > near) + 1):
+        if len(spell) >= _LEAPS_IN_A_SPELL:
+            first, last = spell[0], spell[-1] + 1
+            level = np.median(readings[max(first - near, 0) : first + 1])
+            far = np.abs(readings[first : last + 1] - level) > _allowed(
+                limit, slots[last] - slots[first]
+            )
+            wild[first : last + 1] = far & ~far[-1]
+    return wild
+
+
+def _strays_in_hindsight(slots: Ints, signal: Floats, spike: Floats, step: Floats) -> Ints:
+    trusted = slots[~_wild_spells(slots, signal[slots], step)]
+    for _ in range(2):  # a spike just after a gap only shows from behind
+        trusted = trusted[~_follow(trusted, signal[trusted], spike, True)[0]][::-1]
+    return np.setdiff1d(slots, trusted, assume_unique=True)
+
+
 def screen(series: Series, limits: Limits, hindsight: bool = True) -> Screened:
     """Without `hindsight`, each reading is judged on earlier ones alone."""
     values = series.values.copy()
@@ -195,14 +219,14 @@ def screen(series: Series, limits: Limits, hindsight: bool = True) -> Screened:
             first += 0 if hindsight else int(limits.stuck[channel])
             stuck[slots[first:last], channel] = True
         slots = slots[~stuck[slots, channel]]
+        if hindsight:
+            strays = _strays_in_hindsight(
+                slots, signal, limits.spike[channel], limits.step[channel]
+            )
+            spikes[strays, channel] = True
+            slots = slots[~spikes[slots, channel]]
         stray, jumps = _follow(slots, signal[slots], limits.spike[channel], hindsight)
         spikes[slots[stray], channel] = True
-        if hindsight:  # a spike just after a gap only shows from behind
-            slots = slots[~stray][::-1]
-            stray, _ = _follow(slots, signal[slots], limits.spike[channel], True)
-            spikes[slots[stray], channel] = True
-            slots = slots[~stray][::-1]
-            _, jumps = _follow(slots, signal[slots], limits.spike[channel], True)
         readings, shift = signal[slots], np.zeros(len(signal))
         for before, after in jumps:
             size = readings[after] - readings[before]

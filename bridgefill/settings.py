@@ -86,7 +86,7 @@ class Decomposition(Checked):
     vmd_tau: float = _at_least(0.0, 0, 2)
     vmd_tolerance: float = _at_least(1e-7, 0)
     vmd_iterations: int = _at_least(500, 1)
-    window: int = _at_least(256, 16, 16_384)
+    context: int = _at_least(256, 16, 16_384)
     """Samples beside a gap that are decomposed."""
     ungrouped: int = _at_least(8, 2, 32)
     """Components of an EMD variant that is forecast without regrouping."""

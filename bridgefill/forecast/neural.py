@@ -58,7 +58,7 @@ class Neural(SidedForecaster):
         paths = [
             self._step(side, origins, 0, self.split.beside(side.signal, origins, self.seq_len))
         ]
-        span = max(self.seq_len, self.settings.decomposition.window)
+        span = max(self.seq_len, self.settings.decomposition.context)
         history = windows(side.signal, origins, span)
         for done in range(self.horizon, steps, self.horizon):
             # Beyond the horizon, the forecast so far becomes the history.
@@ -116,7 +116,7 @@ class Neural(SidedForecaster):
         features = [(components - base) / scale]
         if not self.published:
             # Anchoring hides the level, so say where the history ends relative to a longer one.
-            span = self.settings.decomposition.window
+            span = self.settings.decomposition.context
             usual = windows(side.signal, origins, span).mean(axis=1)[:, None, None]
             level = (base.sum(axis=1, keepdims=True) - usual) / scale
             sine, cosine = marks[:, None, : self.seq_len].transpose(3, 0, 1, 2)

@@ -57,7 +57,7 @@ class Splitter:
 
         Each origin's history is decomposed by itself, so nothing after it is seen.
         """
-        span = max(length, self.settings.decomposition.window) if self.decompose else length
+        span = max(length, self.settings.decomposition.context) if self.decompose else length
         return np.concatenate(
             [
                 self._components(windows(signal, origins[block], span))[..., -length:].copy()

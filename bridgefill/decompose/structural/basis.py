@@ -16,7 +16,7 @@ from bridgefill.record import Array, Floats
 
 _SHORTEST_MEMORY = 1.3
 _MEMORY_RATIO = 5.5
-_HARMONICS = 3
+_HARMONICS = 5
 _CYCLE_MEMORY_DAYS = 3
 _SWAY_PERIODS = (8, 24, 72)
 _PEAK_OVER_FLOOR = 40

@@ -22,7 +22,7 @@ COMPONENTS = ("noise", "short_memory", "daily", "trend")
 _ITERATIONS = 40
 _SPLICE_UNIT = 24
 _FREAK = 4
-_ROUNDS_PER_MISSING = 4
+_ROUNDS_PER_MISSING = 20
 
 
 def _worth_fitting(missing: Bools, unit: int) -> Bools:

@@ -20,9 +20,9 @@ _SWING_SPREAD = 0.25
 _SWING_MEMORY_DAYS = 2
 _SWING_SHARED = 0.8
 # The oscillators were fitted with the swing in them, so they give some of it up.
-_OSCILLATOR_SHARE = 0.8
+_OSCILLATOR_SHARE = 0.6
 _UNKNOWN_LEVEL = 100.0
-_STORED_NUMBERS = 16_000_000
+_STORED_NUMBERS = 24_000_000
 
 
 class Smoothed(NamedTuple):
