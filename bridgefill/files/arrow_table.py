@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from bridgefill.errors import InputError
 from bridgefill.files.layout import unit_in_name
 from bridgefill.files.limits import within_limit
-from bridgefill.files.numbers import Parsed, flags, parse_numbers
+from bridgefill.files.numbers import Parsed, finite, flags, parse_numbers
 from bridgefill.files.options import ReadOptions
 from bridgefill.files.table import Changes, Table, tell_apart
 from bridgefill.record import Array, Floats, Ints
@@ -73,8 +73,7 @@ class ArrowTable(Table):
             return parse_numbers(column, ".", self.options.missing)
         if not _is_number(column.type):
             return Parsed(np.full(self.rows, np.nan), flags(column.is_valid()))
-        values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False, writable=True)
-        return Parsed(values, np.zeros(self.rows, bool))
+        return Parsed(finite(column.cast(pa.float64(), safe=False)), np.zeros(self.rows, bool))
 
     def rounded(self, index: int, values: Floats, peers: Ints | None = None) -> Floats:
         kind = self.table.schema.field(index).type
@@ -130,5 +129,5 @@ def parquet_bytes(table: pa.Table) -> bytes:
 
 
 def csv_bytes(table: pa.Table) -> bytes:
-    frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+    frame = table.replace_schema_metadata().to_pandas(integer_object_nulls=True)
     return frame.to_csv(index=False, lineterminator="\n").encode()

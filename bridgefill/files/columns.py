@@ -23,6 +23,8 @@ _COUNTER_NAME = re.compile(
 _STATUS_NAME = re.compile(
     r"status|flag|quality|serial|(?<![a-z])(id|qc|code|state|error|alarm|reset)(?![a-z])", re.I
 )
+# A lone compass letter marks a position, which is no reading.
+_DRESSED_NUMBER = re.compile(r"\(?[-+]?\d*[.,]\d+(\)|-|(?! ?[NSEW]$) ?[^\d\s.,:]{1,6})")
 _SECONDS_PER_UNIT = np.array([1e-9, 1e-6, 1e-3, 1, 60, 3600, 86_400])
 _MOST_SENSORS = 2000
 
@@ -135,6 +137,15 @@ def _bookkeeping(name: str, values: Floats, seconds: Floats) -> str | None:
     )
 
 
+def _is_misspelt(table: Table, index: int, unread: Bools, numbers: int) -> bool:
+    """Whether a column's text is readings all the same, such as (8.5) or 8.5 mm. It is then taken
+    for a channel, so that its first such cell is refused by name rather than passed over."""
+    cells = table.column(index, np.flatnonzero(unread)[:20]).to_pylist()
+    return all(_DRESSED_NUMBER.fullmatch(str(cell)) for cell in cells) and (
+        numbers > 0 or len(set(cells)) > 1
+    )
+
+
 def sort_columns(
     table: Table, instants: Ints, timed: Bools, skip: list[int], options: ReadOptions
 ) -> tuple[dict[int, Parsed], dict[str, str]]:
@@ -165,7 +176,7 @@ def sort_columns(
             stem + s in table.names for s in ("", *ANNOTATIONS)
         ):
             reason = "an annotation of fills"
-        elif words > numbers:
+        elif words > numbers and not _is_misspelt(table, index, parsed.unread & timed, numbers):
             reason = "text"
         elif not numbers and ((among_text and channels) or re.fullmatch(r"column \d+", name)):
             reason = "empty"

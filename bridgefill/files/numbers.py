@@ -32,6 +32,13 @@ def flags(array: pa.Array) -> Bools:
     return array.fill_null(False).to_numpy(zero_copy_only=False)
 
 
+def finite(numbers: pa.Array) -> Floats:
+    """With NaN for nulls and infinities."""
+    values = numbers.to_numpy(zero_copy_only=False, writable=True)
+    values[np.isinf(values)] = np.nan
+    return values
+
+
 def decimal_votes(cells: Sequence[str]) -> tuple[int, int]:
     """How many cells can only have a decimal point, and how many only a decimal comma.
 
@@ -84,7 +91,7 @@ def parse_numbers(strings: pa.Array, decimal: str, missing: Sequence[str] = ()) 
             pc.if_else(pc.match_substring_regex(plain, _PLAIN), plain, None), pa.float64()
         )
     unread = flags(pc.and_not(numbers.is_null(), absent))
-    return Parsed(numbers.to_numpy(zero_copy_only=False, writable=True), unread)
+    return Parsed(finite(numbers), unread)
 
 
 def logger_codes(values: Floats) -> Bools:

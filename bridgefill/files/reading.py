@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bridgefill.errors import InputError
 from bridgefill.files.columns import Sensors, align_sensors, find_sensors, sort_columns
@@ -158,7 +159,9 @@ def _refuse_untimed_readings(table: Table, times: Times, timed: Bools, read: Boo
     """A reading whose time cannot be read would pass for a gap. Totals at the foot are fine."""
     last = np.flatnonzero(timed)[-1]
     for row in np.flatnonzero(read & ~timed):
-        text = str(table.column(times.columns[0], np.array([row]))[0].as_py() or "")
+        text = str(
+            table.column(times.columns[0], np.array([row])).cast(pa.string())[0].as_py() or ""
+        )
         if (
             (row < last or re.match(r"\d", text))
             and not text.startswith("#")
@@ -174,16 +177,14 @@ def _numeric_codes(options: ReadOptions) -> list[float]:
     return [float(code.replace(",", ".")) for code in options.missing if is_number(code)]
 
 
-def _clean(table: Table, index: int, parsed: Parsed, timed: Bools) -> None:
-    """Blank infinities, and refuse what looks like a number but is none."""
-    values, unread = parsed
-    values[np.isinf(values)] = np.nan
-    rows = np.flatnonzero(unread & timed)
+def _refuse_misspelt_numbers(table: Table, index: int, parsed: Parsed, timed: Bools) -> None:
+    """What looks like a number but is none must not pass for a gap."""
+    rows = np.flatnonzero(parsed.unread & timed)
     for row, text in zip(rows, map(str, table.column(index, rows).to_pylist())):
         if re.match(r"[-+(]?[.,]?\d", text):
             raise InputError(
                 f"{table.place(row)}: {text!r} in column {table.names[index]!r} is not a number; "
-                "mend it, name it with --missing, or check --decimal"
+                "mend it, or see --missing, --decimal and --ignore"
             )
 
 
@@ -212,7 +213,7 @@ def interpret(table: Table, options: ReadOptions) -> Reading:
     read = np.zeros(table.rows, bool)
     for index, parsed in columns.items():
         read |= ~np.isnan(parsed.values)
-        _clean(table, index, parsed, timed)
+        _refuse_misspelt_numbers(table, index, parsed, timed)
     _refuse_untimed_readings(table, times, timed, read)
 
     distinct, moment = np.unique(instants[timed], return_inverse=True)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 from collections import Counter
 from collections.abc import Callable
 from functools import cache, cached_property
 
+import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from charset_normalizer import from_bytes
 
 from bridgefill.errors import InputError
 from bridgefill.files.cells import PADDING, Cells
@@ -29,25 +30,32 @@ from bridgefill.files.options import ReadOptions
 from bridgefill.files.table import Changes, Table, tell_apart
 from bridgefill.record import Floats, Index, Ints
 
-# Explicit byte orders keep a byte-order mark as a character, so that it is written back.
-_ENCODINGS = ["utf_8", "utf_16_le", "utf_16_be", "cp1252", "gb18030"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030"]
 
 
 def _encoding_of(raw: bytes) -> str:
-    best = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
-    if best is None:
+    found = chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
+    if found is None:
         raise InputError("not CSV text or Parquet; if it is text, name its --encoding")
-    return best.encoding
+    return found
+
+
+def _keeping_the_mark(encoding: str, raw: bytes) -> str:
+    """The codec that takes a byte-order mark for a character, so that it is written back as is."""
+    name = codecs.lookup(encoding).name
+    order = "be" if raw.startswith(codecs.BOM_UTF16_BE) else "le"
+    return {"utf-8-sig": "utf-8", "utf-16": f"utf-16-{order}"}.get(name, name)
 
 
 class TextTable(Table):
     def __init__(self, raw: bytes, options: ReadOptions) -> None:
         self.options = options
-        self.encoding = options.encoding or _encoding_of(raw)
+        encoding = options.encoding or _encoding_of(raw)
         try:
+            self.encoding = _keeping_the_mark(encoding, raw)
             data = raw.decode(self.encoding).encode()
         except (LookupError, UnicodeError) as error:
-            raise InputError(f"cannot read it as {self.encoding}: {error}") from error
+            raise InputError(f"not CSV text in {encoding} ({error}); check --encoding") from error
         if b"\0" in data[:4096]:
             raise InputError("not CSV text or Parquet; a workbook must be saved as CSV first")
         newline = "\n" if b"\n" in data or b"\r" not in data else "\r"
@@ -66,7 +74,7 @@ class TextTable(Table):
         header = self.layout.header_row
         self.facts = {
             "format": "text",
-            "encoding": self.encoding.replace("_", "-"),
+            "encoding": self.encoding,
             "separator": self.cells.separator,
             "decimal": self._decimal,
             "header_line": None if header is None else self.cells.line_number(header),

@@ -178,7 +178,7 @@ def _numeric_format(values: Floats, label: str) -> str:
     for unit in ("s", "ms", "us", "ns"):
         if 3e17 < middle * _UNITS[unit] < 5e18:
             return f"epoch-{unit}"
-    minutes = np.nanmedian(np.abs(np.diff(values))) * 1440
+    minutes = np.median(np.diff(np.unique(values[~np.isnan(values)]), prepend=0)) * 1440
     if (
         25_569 < middle < 73_000
         and 0.9 < minutes < 721
@@ -327,7 +327,7 @@ def localise(times: Times, zone_name: str, sensor: Ints, table: Table) -> Times:
             f"{zone_name}; if the logger keeps winter time all year, drop --timezone"
         )
     instants, twice = np.minimum(first, second), np.flatnonzero(first != second)
-    if np.median(np.sign(np.diff(times.wall[times.wall != NO_TIME]))) < 0:
+    if np.sign(np.diff(times.wall[times.wall != NO_TIME])).sum() < 0:
         twice = twice[::-1]
     nights = pd.Series(twice).groupby([times.wall[twice] // DAY_NS, sensor[twice]])
     for _, night in nights:

@@ -26,6 +26,8 @@ class Carried(NamedTuple):
 class Forecaster(ABC):
     shortest_in_blend: ClassVar[int] = 1
     """A forecaster that is slow for each gap leaves the many short ones to its partners."""
+    backtest_gaps: ClassVar[int] = 40
+    """The most that it is tried on, for each channel and class of gap."""
     both_sides: bool = True
 
     def __init__(self, name: str, split: Splitter) -> None:
@@ -41,8 +43,8 @@ class Forecaster(ABC):
     def carry(self, series: Series, gaps: Gaps, forward: bool) -> Carried:
         """Forecast gaps that are NaN in the series; if `forward`, from earlier slots alone."""
 
-    def refit(self, series: Series) -> None:  # noqa: B027 - most have nothing cheap to update
-        """Update what is cheap to, once the backtest has given its hidden readings back."""
+    def refit(self, series: Series, since: int) -> None:  # noqa: B027 - most have nothing to do
+        """Update what is cheap to, once the backtest has given back what it hid from `since` on."""
 
     def knows(self, channels: Ints) -> Bools:
         """Whether fitting has prepared it for each of these channels."""

@@ -22,6 +22,7 @@ from bridgefill.threads import spread
 _REHEARSALS = [(True, n) for n in (2, 12, 40, 72, 72, 200)]
 _REHEARSALS += [(False, n) for n in (12, 12, 40, 72, 72, 72, 200, 200)]
 _REHEARSED_SLOTS = 10_000
+_NARROW = 12
 _FEWEST_READINGS = 400
 _HORIZON = 72
 _LESSONS_PER_CHANNEL = 16_000
@@ -73,14 +74,17 @@ class Boosted(Kriging):
 
     def _learn(self, series: Series, eras: list[Era], learners: list[int]) -> None:
         looks_ahead = min(len(eras), 4)
+        # The trees gain about a percent, which is not worth minutes on a wide record.
+        rehearsed = _REHEARSED_SLOTS * (1 if series.values.shape[1] <= _NARROW else 0.5)
 
         def rehearse(turn: int) -> Lesson:
             random = np.random.default_rng([self.settings.seed, turn])
             ahead = turn < looks_ahead
             era = eras[(turn * len(eras) // looks_ahead if ahead else 5 * turn) % len(eras)]
             first, last = np.searchsorted(series.clock, era.span)
-            first += random.integers(max(1, last - first - _REHEARSED_SLOTS))
-            part = series[first : min(last + 1, first + _REHEARSED_SLOTS)]
+            slots = int(rehearsed / np.sqrt(looks_ahead if ahead else 1))
+            first += random.integers(max(1, last - first - slots))
+            part = series[first : min(last + 1, first + slots)]
             part = self.standardised(part, era.members)
             if ahead:
                 return _lesson_ahead(era, part, _LESSONS_PER_CHANNEL // looks_ahead, random)
@@ -155,7 +159,7 @@ def _lesson_across(era: Era, part: Series, hidden: Bools, random: np.random.Gene
 
 def _lesson_ahead(era: Era, part: Series, count: int, random: np.random.Generator) -> Lesson:
     horizon = min(_HORIZON, len(part) // 4)
-    starts = np.arange(max(1, len(part) // 60), len(part) - horizon, 1 + len(part) // 4000)
+    starts = np.arange(max(1, len(part) // 60), len(part) - horizon, 1 + 4 * len(part) // count)
     paths = era.model.paths(part.values, part.clock, starts, horizon)
     count = min(count, len(starts) * horizon // 4) * len(era.members)
     which, channel = random.integers(len(starts), size=count), np.arange(count) % len(era.members)

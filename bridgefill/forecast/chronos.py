@@ -15,6 +15,7 @@ from bridgefill.record import Floats, Ints, Series
 
 _CONTEXT = 1024
 _COVARIATES = 3
+_QUANTILES = [0.1, 0.3, 0.5, 0.7, 0.9]
 # The quantiles at 0.1 and 0.9 of a normal distribution are this many deviations apart.
 _DECILE_RANGE = 2.563
 
@@ -41,6 +42,7 @@ def _pipeline(name: str, device: str) -> Any:
 
 class Chronos(SidedForecaster):
     shortest_in_blend = 5
+    backtest_gaps = 3
 
     def fit(self, series: Series, targets: Sequence[int]) -> None:
         _pipeline(self.settings.chronos_model, self.settings.device)
@@ -53,30 +55,35 @@ class Chronos(SidedForecaster):
         return self.state["covariates"][channel].tolist()
 
     def forecast(self, side: Side, origins: Ints, steps: int) -> tuple[Floats, Floats]:
-        others = self.neighbours(side.channel)
-        tasks, anchors = [], []
-        for origin in origins:
-            past = side.values[max(0, origin + 1 - _CONTEXT) : origin + 1, [side.channel, *others]]
-            future = np.full((steps, len(others)), np.nan)
-            if not side.blind:
-                during = side.values[origin + 1 : origin + 1 + steps, others]
-                future[: len(during)] = during
-            # The model computes in float32, where a large offset would swamp the signal.
-            known = np.ma.masked_invalid(past)
-            centre, scale = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
-            scale[scale == 0] = 1
-            past, future = (past - centre) / scale, (future - centre[1:]) / scale[1:]
-            task = {"target": past[:, 0]}
-            if others:
-                task["past_covariates"] = {str(k): past[:, k + 1] for k in range(len(others))}
-                task["future_covariates"] = {str(k): future[:, k] for k in range(len(others))}
-            tasks.append(task)
-            anchors.append((centre[0], scale[0]))
         pipeline = _pipeline(self.settings.chronos_model, self.settings.device)
-        quantiles, _ = pipeline.predict_quantiles(
-            tasks, steps, [0.1, 0.3, 0.5, 0.7, 0.9], batch_size=32
-        )
-        deciles = np.array([each[0].float().cpu().numpy() for each in quantiles], float)
-        centre, scale = np.array(anchors).T[..., None]
-        spread = scale * (deciles[..., -1] - deciles[..., 0]) / _DECILE_RANGE
-        return (centre + scale * deciles.mean(axis=2))[:, None], spread**2
+        tasks, centre, scale = zip(*(self._task(side, origin, steps) for origin in origins))
+        quantiles = np.empty((len(origins), steps, len(_QUANTILES)))
+        for size in {len(task) for task in tasks}:  # one call takes one shape of task
+            alike = [index for index, task in enumerate(tasks) if len(task) == size]
+            answers, _ = pipeline.predict_quantiles(
+                [tasks[i] for i in alike], steps, _QUANTILES, batch_size=32
+            )
+            quantiles[alike] = [answer[0].float().cpu().numpy() for answer in answers]
+        quantiles = np.reshape(centre, (-1, 1, 1)) + np.reshape(scale, (-1, 1, 1)) * quantiles
+        spread = (quantiles[..., -1] - quantiles[..., 0]) / _DECILE_RANGE
+        return quantiles.mean(axis=2)[:, None], spread**2
+
+    def _task(self, side: Side, origin: int, steps: int) -> tuple[dict[str, Any], float, float]:
+        """The model's input, with the centre and scale that its answer must be given back."""
+        columns = [side.channel, *self.neighbours(side.channel)]
+        past = side.values[max(0, origin + 1 - _CONTEXT) : origin + 1, columns]
+        future = np.full((steps, len(columns)), np.nan)
+        during = side.values[origin + 1 : origin + 1 + steps * (not side.blind), columns]
+        future[: len(during)] = during
+        # The model computes in float32, where a large offset would swamp the signal.
+        known = np.ma.masked_invalid(past)
+        centre, scale = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
+        scale[scale == 0] = 1
+        past, future = (past - centre) / scale, (future - centre) / scale
+        task: dict[str, Any] = {"target": past[:, 0]}
+        # Each covariate costs as much as the target, so they come only if they outlive it.
+        missed = np.logical_and.accumulate(np.isnan(future[:, 0]))
+        if np.count_nonzero(~np.isnan(future[missed, 1:])) > missed.sum() / 4:
+            for name, table in (("past_covariates", past), ("future_covariates", future)):
+                task[name] = {str(k): table[:, k] for k in range(1, len(columns))}
+        return task, centre[0], scale[0]

@@ -14,7 +14,7 @@ from bridgefill.decompose.structural.fitting import fit_model
 from bridgefill.decompose.structural.model import Model, Smoothed
 from bridgefill.forecast.base import Carried, Forecaster, nest, unnest
 from bridgefill.forecast.neighbours import Group, form_groups
-from bridgefill.record import Bools, Floats, Gaps, Ints, Series, nearest_readings
+from bridgefill.record import Bools, Floats, Gaps, Ints, Series, nearest_readings, runs
 from bridgefill.threads import spread
 
 # A long record gets a model for each season: the days are alike within one, and the cost is linear.
@@ -76,13 +76,15 @@ class Kriging(Forecaster):
                 self.state |= nest(
                     f"group{index}", {k: np.array(v) for k, v in group._asdict().items()}
                 )
-        self.refit(series)
+        self.refit(series, 0)
 
-    def refit(self, series: Series) -> None:
+    def refit(self, series: Series, since: int) -> None:
         era_slots = np.clip(_ERA_DAYS * series.day, *_ERA_SLOTS)
         edges = np.linspace(0, len(series), max(1, round(len(series) / era_slots)) + 1).astype(int)
+        edges = edges[edges.searchsorted(since, side="right") - 1 :]
         jobs = [(index, slice(*edge)) for index in self.groups for edge in pairwise(edges)]
-        eras = [era for era in spread(lambda job: self._fit_era(series, *job), jobs) if era]
+        eras = [era for era in self.eras if era.span[0] < series.clock[edges[0]]] if since else []
+        eras += [era for era in spread(lambda job: self._fit_era(series, *job), jobs) if era]
         self.state = {key: value for key, value in self.state.items() if not key.startswith("era")}
         for index, era in enumerate(eras):
             arrays = {item.name: getattr(era.model, item.name) for item in fields(Model)}
@@ -183,9 +185,16 @@ class Kriging(Forecaster):
     def _across(self, window: Window) -> tuple[Floats, Floats]:
         model, cells = window.era.model, window.gaps.cells
         smoothed = model.smooth(window.values, window.clock)
-        if (faulty := _faulty_neighbours(window, smoothed)).any():
-            window = replace(window, values=np.where(faulty, np.nan, window.values))
-            smoothed = model.smooth(window.values, window.clock)
+        faulty = _faulty_neighbours(window, smoothed)
+        window = replace(window, values=np.where(faulty, np.nan, window.values))
+        margin = window.era.context // 2
+        near = moving_mean(faulty.any(axis=1, keepdims=True) * 1.0, margin)[:, 0] > 0.5 / margin
+        for start, stop in zip(*runs(near)):  # smooth again, only around what was dropped
+            around = slice(max(0, start - margin), stop + margin)
+            for whole, part in zip(
+                smoothed, model.smooth(window.values[around], window.clock[around])
+            ):
+                whole[start:stop] = part[start - around.start : stop - around.start]
         correction = self.correct_across(window, smoothed.mean)
         return np.array([smoothed.mean[cells], correction]), smoothed.variance[cells]
 

@@ -14,6 +14,7 @@ from bridgefill.recovery.kinds import ALIVE, BANDS, LIVE, SENSOR, class_of, clas
 _HIDDEN_SHARE = 0.16
 _MOST_HIDDEN_SLOTS = 2400
 _MOST_PER_CLASS = 40
+_RECENT_SLOTS = 12_500
 _ATTEMPTS = 30
 _STANDARD_LENGTHS = (2, 12, 72, 200)
 
@@ -36,7 +37,6 @@ class Trial:
     gaps: Gaps
     classes: Ints
     truth: Floats
-    hidden_share: float
 
     @property
     def live(self) -> Bools:
@@ -79,6 +79,12 @@ def standard_patterns(
     return patterns
 
 
+def recent_part(series: Series, targets: Sequence[int]) -> int:
+    """Where a long record's backtest begins: its latest readings are enough, and cost less."""
+    read = np.flatnonzero(~np.isnan(np.fmax.reduce(series.values[:, targets], axis=1)))
+    return int(read[-_RECENT_SLOTS]) if len(read) > _RECENT_SLOTS else 0
+
+
 def plant(
     series: Series,
     patterns: list[Pattern],
@@ -86,6 +92,7 @@ def plant(
     seed: int,
     first: int = 0,
     share: float = _HIDDEN_SHARE,
+    most: int = _MOST_PER_CLASS,
 ) -> Trial:
     """Share a budget of hidden slots, from `first` on, equally among the patterns' classes."""
     random = np.random.default_rng(seed)
@@ -126,13 +133,13 @@ def plant(
         queues, key=lambda k: (k[0] // BANDS == SENSOR, -(k[0] % BANDS), k)
     ):
         queue = queues[gap_class, channel]
-        for turn in range(_MOST_PER_CLASS):
+        for turn in range(most):
             pattern = queue[turn % len(queue)]
             length = int(
                 min(pattern.length, max(1, readings[channel] // 25), _MOST_HIDDEN_SLOTS // 2)
             )
             # Short gaps are charged extra, so that they do not riddle the record.
-            cost = max(length, budget[channel] / _MOST_PER_CLASS, 3)
+            cost = max(length, budget[channel] / most, 3)
             if spent[gap_class, channel] and spent[gap_class, channel] + cost / 2 > budget[channel]:
                 break
             if (start := place(pattern, length)) is None:
@@ -146,5 +153,4 @@ def plant(
                     classes.append(gap_class)
     gaps = Gaps.of(planted)
     masked = Series(np.where(hidden, np.nan, series.values), series.step, series.clock)
-    lost = (hidden & known).sum() / max(known.sum(), 1)
-    return Trial(masked, gaps, np.array(classes, np.int64), series.values[gaps.cells], float(lost))
+    return Trial(masked, gaps, np.array(classes, np.int64), series.values[gaps.cells])

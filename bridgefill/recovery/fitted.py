@@ -11,11 +11,19 @@ import numpy as np
 from bridgefill import progress
 from bridgefill.faults import Limits, measure_limits, screen
 from bridgefill.forecast.base import State, nest, unnest
-from bridgefill.record import Bools, Floats, Gaps, Ints, Series
+from bridgefill.record import Bools, Floats, Gaps, Series
 from bridgefill.recovery import backtest
 from bridgefill.recovery.blend import learn_weights
 from bridgefill.recovery.intervals import Calibration, calibrate
-from bridgefill.recovery.kinds import BANDS, CLASSES, KINDS, LENGTH_EDGES, classify, length_label
+from bridgefill.recovery.kinds import (
+    BANDS,
+    CLASSES,
+    KINDS,
+    LENGTH_EDGES,
+    class_of,
+    classify,
+    length_label,
+)
 from bridgefill.recovery.methods import BASELINES, parse_methods
 from bridgefill.recovery.pipeline import Estimate, Pipeline, Splitting
 from bridgefill.regroup.splitter import Splitter
@@ -23,7 +31,6 @@ from bridgefill.settings import Settings
 from bridgefill.threads import single_threaded_blas
 
 _BASELINE_PRIOR = 0.03
-_WORTH_REFITTING = 0.05
 
 
 class Filled(NamedTuple):
@@ -71,15 +78,16 @@ class Fitted:
         patterns = backtest.patterns_of(series, real, forward, settings.seed) if len(real) else []
         if gaps is None:
             patterns = backtest.standard_patterns(series, targets, patterns)
-        trial = backtest.plant(clean, patterns, targets, settings.seed)
+        first = backtest.recent_part(clean, targets)
+        most = min(pipeline.forecaster.backtest_gaps for pipeline in fitted.pipelines)
+        trial = backtest.plant(clean, patterns, targets, settings.seed, first, most=most)
         varying = [c for c in targets if _varies(trial.series.values[:, c])]
         with single_threaded_blas():
             for pipeline in progress.track(fitted.pipelines, "Fitting"):
                 pipeline.forecaster.fit(trial.series, varying)
             fitted._learn_from(trial)
-            if trial.hidden_share > _WORTH_REFITTING:
-                for pipeline in fitted.pipelines:
-                    pipeline.forecaster.refit(clean)
+            for pipeline in fitted.pipelines if len(trial.gaps) else ():
+                pipeline.forecaster.refit(clean, first)
         return fitted
 
     def fill(self, clean: Series, gaps: Gaps, forward: bool) -> Filled:
@@ -161,7 +169,8 @@ def _mix(gaps: Gaps, answers: Floats, weights: Floats) -> tuple[Estimate, Floats
 def _scores(trial: backtest.Trial, value: Floats) -> list[dict[str, Any]]:
     squares = (value - trial.truth) ** 2
     totals, counts = trial.gaps.total(np.nan_to_num(squares)), trial.gaps.total(~np.isnan(squares))
-    keys: Ints = trial.gaps.channel * CLASSES + trial.classes
+    # A short record cannot spare long gaps, so each is listed by the length that it really had.
+    keys = trial.gaps.channel * CLASSES + class_of(trial.classes // BANDS, trial.gaps.length)
     return [
         {
             "channel": int(key // CLASSES),

@@ -122,7 +122,9 @@ class Model:
 
     def smooth(self, values: Floats, clock: Floats, variances: bool = True) -> Smoothed:
         """Every cell, given all readings. Long runs are filtered twice, to bound the memory."""
-        parts = self._blocks(len(values))
+        slots = len(values)
+        # All parts but the last are filtered twice, so the last is a full one.
+        parts = [slice(slots - part.stop, slots - part.start) for part in self._blocks(slots)[::-1]]
         starts = [self._start()]
         for part in parts[:-1]:
             starts.append((starts[-1][0].copy(), starts[-1][1].copy()))
