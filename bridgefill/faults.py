@@ -36,6 +36,17 @@ class Limits(NamedTuple):
     bounds: Floats
     """(channels, 2): a floor and a ceiling that the readings keep running into, or infinities."""
 
+    def bounds_for(self, series: Series, gaps: Gaps, forward: bool) -> Floats:
+        """(2, gaps). A bound that the readings have since passed is none."""
+        bounds = self.bounds[gaps.channel].T.copy()
+        for end, sign in enumerate((-1, 1)):
+            for channel in np.flatnonzero(np.isfinite(self.bounds[:, end])):
+                passed = sign * series.values[:, channel] > sign * self.bounds[channel, end]
+                if passed.any():
+                    since = passed.argmax() if forward else 0
+                    bounds[end, (gaps.channel == channel) & (gaps.start >= since)] = sign * np.inf
+        return bounds
+
 
 class Step(NamedTuple):
     channel: int

@@ -224,6 +224,16 @@ def test_history_gives_context_and_owns_up_to_rows_absent_between_files(truth):
         recover(today, history=[truth + 30])
 
 
+def test_fills_keep_to_a_floor_until_the_readings_pass_it(truth):
+    sun = (truth[["air"]] - truth["air"].rolling(144, min_periods=1).mean().to_frame()).clip(
+        lower=0
+    )
+    bundle = bridgefill.train(sun, method="structural")
+    sun.iloc[800:1000] = np.nan
+    assert recover(sun, model=bundle).ledger["value"].min() == 0
+    assert recover(sun - 20, model=bundle).ledger["value"].max() < -10
+
+
 def test_until_extends_the_record(truth):
     filled, ledger = recover(truth, method="seasonal", until="2025-04-13 01:00")
     assert len(filled) == len(truth) + 7

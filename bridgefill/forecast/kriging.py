@@ -178,6 +178,7 @@ class Kriging(Forecaster):
 
         spread(work, self._jobs(series, gaps))
         _, channel = gaps.cells
+        components[:, (forward & (before < 0))[gaps.owner]] = np.nan
         components *= self.state["scale"][channel]
         components[0] += self.state["centre"][channel]
         return Carried(components, np.sqrt(np.maximum(variance, 0)) * self.state["scale"][channel])

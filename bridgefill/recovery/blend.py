@@ -14,6 +14,8 @@ from bridgefill.recovery.kinds import CLASSES
 _FROM_OTHER_CHANNELS = 0.1
 _FROM_OTHER_CLASSES = 0.05
 _PRIOR_GAPS = 100.0
+_SEVERITY = 4
+_SURE_AFTER = 15
 _NEGLIGIBLE = 0.02
 
 
@@ -71,7 +73,9 @@ def learn_weights(trial: Trial, values: Floats, prior: Floats) -> Floats:
     )
     gram += np.eye(count) * np.where(allowed, 1e-3, 1e12)[:, None] * (evidence[..., None] + 1)
     risk = np.einsum("ckii->cki", gram)
-    belief = prior * (risk.min(axis=-1, keepdims=True) / risk) ** 4
+    # A candidate loses credit with its error, faster as the evidence grows.
+    severity = np.where(prior < 1, _SEVERITY, _SEVERITY * (evidence + 1) / (evidence + _SURE_AFTER))
+    belief = prior * (risk.min(axis=-1, keepdims=True) / risk) ** severity
     belief /= belief.sum(axis=-1, keepdims=True)
     weights = (evidence * _best_mix(gram) + _PRIOR_GAPS * belief) / (evidence + _PRIOR_GAPS)
     weights[weights < _NEGLIGIBLE] = 0

@@ -97,7 +97,7 @@ class Fitted:
             weights = self.weights[gaps.channel, classes]
             answers = self._answers(clean, gaps, np.full(len(gaps), forward), weights > 0)
             estimate, weights = _mix(gaps, answers, weights)
-        low, high = self.limits.bounds[gaps.cells[1]].T
+        low, high = self.limits.bounds_for(clean, gaps, forward)[:, gaps.owner]
         mean_error = self.calibration.mean_error(gaps, classes, estimate.spread)
         return Filled(np.clip(estimate.value, low, high), mean_error, weights)
 

@@ -18,7 +18,8 @@ _SHORTEST_MEMORY = 1.3
 _MEMORY_RATIO = 5.5
 _HARMONICS = 5
 _CYCLE_MEMORY_DAYS = 3
-_SWAY_PERIODS = (8, 24, 72)
+_SWAY_PERIODS = (6, 12, 24, 48, 96)
+_SWAY_MEMORY = 0.5
 _PEAK_OVER_FLOOR = 40
 _TREND_MEMORY = 100
 
@@ -41,8 +42,12 @@ class Basis:
         if day:
             harmonics = [k for k in range(1, _HARMONICS + 1) if day / k > 2]
             oscillators = [(day / k, _CYCLE_MEMORY_DAYS * day) for k in harmonics]
+            # Each day's own weather also swings with the sun, and is gone by the next.
+            oscillators += [(day, _SWAY_MEMORY * day)] * bool(harmonics)
         else:
-            oscillators = [(period, period / 2) for period in _SWAY_PERIODS if 8 * period < slots]
+            oscillators = [
+                (period, _SWAY_MEMORY * period) for period in _SWAY_PERIODS if 8 * period < slots
+            ]
         oscillators += _resonance(changes, day)
         return cls(np.r_[memories, np.inf], np.array(oscillators, float).reshape(-1, 2))
 
