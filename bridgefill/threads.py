@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+_WORKER = "bridgefill"  # the cores are taken already, so a worker spreads no further
 
 
 def cores() -> int:
@@ -24,9 +26,9 @@ def cores() -> int:
 def spread(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
     """Results in the order of the jobs, so that the thread count changes nothing."""
     jobs = list(jobs)
-    if len(jobs) < 2 or cores() == 1:
+    if len(jobs) < 2 or cores() == 1 or threading.current_thread().name.startswith(_WORKER):
         return [work(job) for job in jobs]
-    with ThreadPoolExecutor(cores()) as pool:
+    with ThreadPoolExecutor(cores(), _WORKER) as pool:
         return list(pool.map(work, jobs))
 
 

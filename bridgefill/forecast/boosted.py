@@ -19,7 +19,7 @@ from bridgefill.record import Bools, Floats, Ints, Series
 from bridgefill.threads import spread
 
 # Each rehearsal hides gaps of about one length, in all channels (True) or in a few.
-_REHEARSALS = [(True, n) for n in (2, 12, 40, 72, 72, 200)]
+_REHEARSALS = [(True, n) for n in (2, 12, 40, 72, 200)]
 _REHEARSALS += [(False, n) for n in (12, 12, 40, 72, 72, 72, 200, 200)]
 _REHEARSED_SLOTS = 10_000
 _NARROW = 12

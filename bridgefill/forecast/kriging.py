@@ -22,9 +22,9 @@ _ERA_DAYS = 90
 _ERA_SLOTS = (13_000, 65_000)
 _PROFILE_DAYS = 14
 _FEWEST_READINGS = 8
-_CONTEXT_SLOTS = 800
-_CONTEXT_DAYS = 6
-_JOB_SLOTS = 12_000
+_CONTEXT_SLOTS = 720
+_CONTEXT_DAYS = 5
+_JOB_CONTEXTS = 7
 _FAULTY_SURPRISE = 30
 _FAULTY_JUMP = 25
 _HEAVY_TAILED_MEDIAN = 0.5
@@ -150,7 +150,7 @@ class Kriging(Forecaster):
             while len(own):
                 start = gaps.start[own]
                 apart = np.diff(start) > 2 * era.context
-                cut = np.r_[apart | (start[1:] - start[0] > _JOB_SLOTS), True].argmax() + 1
+                cut = np.r_[apart | (start[1:] - start[0] > _JOB_CONTEXTS * era.context), True].argmax() + 1
                 yield era, own[:cut]
                 own = own[cut:]
 

@@ -17,10 +17,14 @@ from bridgefill.decompose.structural.daily import (
 from bridgefill.decompose.structural.model import Model
 from bridgefill.decompose.structural.whittle import fit_shocks
 from bridgefill.record import Bools, Floats, Series, bridge, runs
+from bridgefill.threads import spread
 
 COMPONENTS = ("noise", "short_memory", "daily", "trend")
 _ITERATIONS = 40
+_LATER_ITERATIONS = 20
 _SPLICE_UNIT = 24
+_OVERLAP = 300
+_MOST_ROUNDS = 2
 _FREAK = 4
 _ROUNDS_PER_MISSING = 20
 
@@ -40,6 +44,20 @@ def _changes(values: Floats) -> Floats:
     limit = _FREAK * np.quantile(np.abs(changes), 0.99, axis=0)
     limit[limit < 1e-6] = np.inf
     return np.clip(changes, -limit, limit)
+
+
+def _draw_completion(model: Model, series: Series, random: np.random.Generator) -> Floats:
+    """The anomalies, with a random draw of what each gap might have held."""
+    invented = model.simulate(series.clock, random)
+    values, middle = series.values - invented, len(series) // 2
+
+    def half(slots: slice) -> Floats:
+        return model.smooth(values[slots], series.clock[slots], variances=False).mean
+
+    # Two overlapping halves keep two cores busy. The seam is one odd step among thousands.
+    overlap = min(_OVERLAP, middle)
+    early, late = spread(half, [slice(middle + overlap), slice(middle - overlap, None)])
+    return np.r_[early[:middle], late[overlap:]] + invented - model.cycle(series.clock)
 
 
 def fit_model(series: Series, seed: int, surroundings: Series | None = None) -> Model:
@@ -70,11 +88,9 @@ def fit_model(series: Series, seed: int, surroundings: Series | None = None) -> 
     # have held (stochastic EM). The more is missing, the more rounds that takes.
     random = np.random.default_rng(seed)
     completed = bridge(anomalies)
-    for _ in range(min(int(np.ceil(_ROUNDS_PER_MISSING * (0.995 - coverage.min()))), 3)):
-        invented = model.simulate(series.clock, random)
-        smoothed = model.smooth(series.values - invented, series.clock, variances=False)
-        completed = smoothed.mean + invented - model.cycle(series.clock)
-        shocks = fit_shocks(basis, _changes(completed)[kept], _ITERATIONS // 2, model.shocks)
+    for _ in range(min(int(np.ceil(_ROUNDS_PER_MISSING * (0.995 - coverage.min()))), _MOST_ROUNDS)):
+        completed = _draw_completion(model, series, random)
+        shocks = fit_shocks(basis, _changes(completed)[kept], _LATER_ITERATIONS, model.shocks)
         model = replace(model, shocks=shocks)
     return _with_time_of_day(model, completed, missing, since, phases) if daily else model
 
