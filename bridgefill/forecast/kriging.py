@@ -150,7 +150,12 @@ class Kriging(Forecaster):
             while len(own):
                 start = gaps.start[own]
                 apart = np.diff(start) > 2 * era.context
-                cut = np.r_[apart | (start[1:] - start[0] > _JOB_CONTEXTS * era.context), True].argmax() + 1
+                cut = (
+                    np.r_[
+                        apart | (start[1:] - start[0] > _JOB_CONTEXTS * era.context), True
+                    ].argmax()
+                    + 1
+                )
                 yield era, own[:cut]
                 own = own[cut:]
 

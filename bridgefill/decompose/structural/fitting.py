@@ -21,10 +21,9 @@ from bridgefill.threads import spread
 
 COMPONENTS = ("noise", "short_memory", "daily", "trend")
 _ITERATIONS = 40
-_LATER_ITERATIONS = 20
 _SPLICE_UNIT = 24
 _OVERLAP = 300
-_MOST_ROUNDS = 2
+_FEW_CHANNELS = 6
 _FREAK = 4
 _ROUNDS_PER_MISSING = 20
 
@@ -88,9 +87,11 @@ def fit_model(series: Series, seed: int, surroundings: Series | None = None) -> 
     # have held (stochastic EM). The more is missing, the more rounds that takes.
     random = np.random.default_rng(seed)
     completed = bridge(anomalies)
-    for _ in range(min(int(np.ceil(_ROUNDS_PER_MISSING * (0.995 - coverage.min()))), _MOST_ROUNDS)):
+    needed = int(np.ceil(_ROUNDS_PER_MISSING * (0.995 - coverage.min())))
+    affordable = 3 if len(coverage) <= _FEW_CHANNELS else 2
+    for _ in range(min(needed, affordable)):
         completed = _draw_completion(model, series, random)
-        shocks = fit_shocks(basis, _changes(completed)[kept], _LATER_ITERATIONS, model.shocks)
+        shocks = fit_shocks(basis, _changes(completed)[kept], _ITERATIONS // 2, model.shocks)
         model = replace(model, shocks=shocks)
     return _with_time_of_day(model, completed, missing, since, phases) if daily else model
 
