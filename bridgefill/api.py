@@ -10,8 +10,8 @@ from typing import Any, Literal
 import pandas as pd
 
 from bridgefill.files.arrow_table import ArrowTable
+from bridgefill.files.interpret import interpret
 from bridgefill.files.options import ReadOptions
-from bridgefill.files.reading import interpret
 from bridgefill.files.writing import plan
 from bridgefill.recovery.bundle import Bundle
 from bridgefill.recovery.options import RecoverOptions, TrainOptions

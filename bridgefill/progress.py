@@ -26,6 +26,10 @@ def install(watcher: Watcher) -> None:
     _watcher = watcher
 
 
+def installed() -> Watcher:
+    return _watcher
+
+
 def track(items: Collection[Item], label: str) -> Iterator[Item]:
     return _watcher.track(items, label)
 

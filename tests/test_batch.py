@@ -110,7 +110,15 @@ def test_dask_gives_the_local_outputs_though_a_worker_is_killed(cli, fleet):
     options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
     with distributed.LocalCluster(n_workers=0, **options) as cluster:
         start = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
-        start += "--host 127.0.0.1 --no-nanny --no-dashboard --nthreads 1 --name".split()
+        start += [
+            "--host",
+            "127.0.0.1",
+            "--no-nanny",
+            "--no-dashboard",
+            "--nthreads",
+            "1",
+            "--name",
+        ]
         workers = [subprocess.Popen([*start, name], stderr=subprocess.DEVNULL) for name in "ab"]
 
         def kill_one_at_work():

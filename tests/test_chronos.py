@@ -18,6 +18,7 @@ def settings(tmp_path_factory):
     config.chronos_config = {
         "context_length": 1024,
         "max_output_patches": 16,
+        "use_reg_token": True,
         "quantiles": [k / 10 for k in range(1, 10)],
     } | dict.fromkeys(("input_patch_size", "input_patch_stride", "output_patch_size"), 16)
     pytest.importorskip("torch").manual_seed(0)

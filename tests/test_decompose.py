@@ -150,7 +150,17 @@ def test_the_command_writes_components_that_sum_to_the_channel(cli, export, gapp
 
 
 def test_the_structural_daily_component_has_a_period_of_a_day(cli, export):
-    flags = "-o parts.parquet --channel air --method structural --json --plot parts.png".split()
+    flags = [
+        "-o",
+        "parts.parquet",
+        "--channel",
+        "air",
+        "--method",
+        "structural",
+        "--json",
+        "--plot",
+        "parts.png",
+    ]
     daily = next(r for r in cli("decompose", export, *flags).rows if r["component"] == "daily")
     assert daily["period_seconds"] == pytest.approx(86_400, rel=0.1)
     assert Path("parts.png").read_bytes().startswith(b"\x89PNG")

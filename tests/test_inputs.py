@@ -318,6 +318,9 @@ def test_thousands_separators_are_read_or_asked_about(cli):
 def test_gzip_and_any_extension(cli):
     Path("in.dat.gz").write_bytes(gzip.compress(text(table()).encode()))
     cli("recover", "in.dat.gz", "-o", "out.dat.gz", "--method", "linear")
+    for _ in range(2):
+        cli("recover", "in.dat.gz", "-o", "in.csv", "--method", "linear")
+    assert len(pd.read_csv("in.fills.csv")) == 7
     assert gzip.decompress(Path("out.dat.gz").read_bytes()).decode() == text(table(whole=True))
     assert Path("out.fills.csv").exists()
 

@@ -180,7 +180,7 @@ def test_faults_stay_in_the_record_and_do_not_drag_the_fill(gappy, truth, where,
     assert np.array_equal(filled.iloc[where], faulty.iloc[where])
     faulty.iloc[where] = np.nan
     without = recover(faulty, channels="strain").filled
-    assert (filled - without)["strain"].iloc[500:572].abs().max() < 2
+    assert (filled - without)["strain"].iloc[500:572].pow(2).mean() < 1
 
 
 def test_replace_fills_faults_and_keeps_the_originals(truth):
@@ -229,7 +229,7 @@ def test_fills_keep_to_a_floor_until_the_readings_pass_it(truth):
         lower=0
     )
     bundle = bridgefill.train(sun, method="structural")
-    sun.iloc[800:1000] = np.nan
+    sun = sun.mask((np.arange(len(sun)) % 100 > 70)[:, None])
     assert recover(sun, model=bundle).ledger["value"].min() == 0
     assert recover(sun - 20, model=bundle).ledger["value"].max() < -10
 

@@ -39,7 +39,18 @@ def attempt(task: Task) -> Outcome:
         return _failure(one_line(error))
 
 
-def _follow_parent() -> None:
+class _FirstToSpeak(progress.Watcher):
+    """Workers all have the same news, such as that they are compiling. One of them tells it."""
+
+    def __init__(self, voice: type[progress.Watcher], turn: Any) -> None:
+        self.voice, self.turn = voice, turn
+
+    def note(self, message: str) -> None:
+        if self.turn.acquire(block=False):
+            self.voice().note(message)
+
+
+def _follow_parent(watcher: progress.Watcher) -> None:
     """A worker leaves Ctrl-C to its parent, and does not outlive it."""
 
     def wait() -> None:
@@ -47,6 +58,7 @@ def _follow_parent() -> None:
             parent.join()
             os.kill(os.getpid(), signal.SIGTERM)
 
+    progress.install(watcher)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=wait, daemon=True).start()
 
@@ -57,9 +69,9 @@ def _pool(jobs: int) -> Iterator[ProcessPoolExecutor]:
     before = dict(os.environ)
     os.environ.update(dict.fromkeys(names, str(max(1, cores() // jobs))))
     try:
-        with ProcessPoolExecutor(
-            jobs, multiprocessing.get_context("spawn"), _follow_parent
-        ) as pool:
+        context = multiprocessing.get_context("spawn")
+        watcher = _FirstToSpeak(type(progress.installed()), context.Semaphore())
+        with ProcessPoolExecutor(jobs, context, _follow_parent, (watcher,)) as pool:
             try:
                 yield pool
             except BaseException:

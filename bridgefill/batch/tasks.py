@@ -85,6 +85,10 @@ class RecoverTask:
     def outputs(self) -> list[Path]:
         return [path for path in (self.ledger, self.report, self.output) if path]
 
+    @property
+    def shares_ledger(self) -> bool:
+        return self.ledger == ledger_path(self.source) == ledger_path(self.output)
+
     def _made_from(self) -> str:
         recipe = (__version__, self.read, self.options, self.settings, _digests(*self.inputs))
         return hashlib.sha256(repr(recipe).encode()).hexdigest()

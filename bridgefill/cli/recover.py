@@ -109,7 +109,13 @@ def recover(
             )
         )
     protect(
-        {path for task in tasks for path in task.inputs},
+        # export.dat and export.csv share a ledger's name; the new one carries the old one on.
+        {
+            path
+            for task in tasks
+            for path in task.inputs
+            if path != task.ledger or not task.shares_ledger
+        },
         [path for task in tasks for path in task.outputs],
     )
     if many or batch.scheduler:

@@ -75,7 +75,8 @@ def find_sensors(
         if not 2 <= len(sensors.names) <= min(_MOST_SENSORS, len(moment) / 3):
             continue
         pairs = len(np.unique(moment * len(sensors.names) + sensors.of_row[timed]))
-        if pairs > 1.25 * (moment.max() + 1) or (
+        # Whole numbers may just be readings, so they must tell nearly all rows apart.
+        if pairs > max(1.25 * (moment.max() + 1), 0.9 * len(moment) * (not worded)) or (
             worded and index in named and _overlap(wall, timed, sensors)
         ):
             return sensors
@@ -176,11 +177,13 @@ def sort_columns(
             stem + s in table.names for s in ("", *ANNOTATIONS)
         ):
             reason = "an annotation of fills"
-        elif words > numbers and not _is_misspelt(table, index, parsed.unread & timed, numbers):
+        elif words > numbers and not _is_misspelt(
+            table, index, parsed.unread & timed, int(numbers)
+        ):
             reason = "text"
         elif not numbers and ((among_text and channels) or re.fullmatch(r"column \d+", name)):
             reason = "empty"
-        elif reason := _bookkeeping(name, parsed.values[order], seconds):
+        elif words <= numbers and (reason := _bookkeeping(name, parsed.values[order], seconds)):
             doubted[index] = parsed
         among_text = reason in ("text", "empty") and (among_text or reason == "text")
         if reason:

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from bridgefill.errors import InputError
 from bridgefill.files.arrow_table import ArrowTable
+from bridgefill.files.interpret import interpret
 from bridgefill.files.limits import LIMITS, within_limit
 from bridgefill.files.options import ReadOptions
-from bridgefill.files.reading import Reading, interpret
+from bridgefill.files.reading import Reading
 from bridgefill.files.table import Table
 from bridgefill.files.text_table import TextTable
 

@@ -1,10 +1,10 @@
-"""Find a table's time column and read it."""
+"""Read a column of times, whether it holds text, numbers or timestamps."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,16 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bridgefill.errors import InputError
-from bridgefill.files.arrow_table import is_text
 from bridgefill.files.numbers import flags, sample
 from bridgefill.files.options import ReadOptions
 from bridgefill.files.table import Table
 from bridgefill.files.time_formats import (
-    TIME_NAME,
     ZONE,
     TimeStyle,
     formats_for,
-    looks_like_time,
     without_zone,
 )
 from bridgefill.record import NANOSECONDS, Array, Floats, Ints
@@ -115,7 +112,7 @@ def _offset_of(zone: str) -> int:
     return minutes * _UNITS["min"]
 
 
-def _from_text(table: Table, columns: list[int], options: ReadOptions) -> Times:
+def from_text(table: Table, columns: list[int], options: ReadOptions) -> Times:
     parts = [table.column(index).cast(pa.large_string()) for index in columns]
     strings = pc.binary_join_element_wise(*parts, pa.scalar(_JOIN, pa.large_string())).fill_null("")
     zones, offset = None, None
@@ -192,7 +189,7 @@ def _numeric_format(values: Floats, label: str) -> str:
     return next(words, "s")
 
 
-def _from_numbers(table: Table, index: int, options: ReadOptions) -> Times:
+def from_numbers(table: Table, index: int, options: ReadOptions) -> Times:
     values = table.numbers(index).values
     if np.isnan(values).all():
         raise InputError(f"column {table.names[index]!r} holds no times; check --time-format")
@@ -221,7 +218,7 @@ def _from_numbers(table: Table, index: int, options: ReadOptions) -> Times:
     return Times([index], wall, offset, format, spell, None if epoch or origin else unit)
 
 
-def _from_typed(column: pa.Array, index: int) -> Times:
+def from_typed(column: pa.Array, index: int) -> Times:
     if pa.types.is_duration(column.type):
         elapsed = pd.TimedeltaIndex(column.to_pandas()).as_unit("ns").asi8
         return Times([index], elapsed, None, "duration", lambda w, *_: [w], NANOSECONDS)
@@ -234,104 +231,3 @@ def _from_typed(column: pa.Array, index: int) -> Times:
 
     local = wall if offset is None else wall + offset
     return Times([index], local, offset, str(column.type), spell, zone=moments.tz)
-
-
-def _is_typed(column: pa.Array) -> bool:
-    kind = column.type
-    return pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_duration(kind)
-
-
-def _examples(table: Table, index: int) -> list[str]:
-    head = table.head(index)
-    return [text for text in head.to_pylist() if text] if is_text(head.type) else []
-
-
-def _mostly(texts: list[str], test: Callable[[str], object]) -> bool:
-    return 2 * sum(bool(test(text)) for text in texts) > len(texts)
-
-
-def _find_column(table: Table) -> int:
-    indices = range(len(table.names))
-    stamped = [
-        i
-        for i in indices
-        if _is_typed(table.head(i)) or _mostly(_examples(table, i), looks_like_time)
-    ]
-    # A start time that every row repeats, or only the first holds, is no clock.
-    ticking = [
-        i for i in stamped if len(table.head(i).unique()) > 2 or _clock_beside(table, i) is not None
-    ]
-    if ticking:
-        return next((i for i in ticking if _clock_beside(table, i) is not None), ticking[0])
-    named = [i for i in indices if TIME_NAME.search(table.names[i]) and i not in stamped]
-    for index in [*named, 0, indices[-1]]:
-        values, unread = table.numbers(index)
-        if index in named and unread.mean() > 0.5:
-            return index
-        steps = np.diff(values[~np.isnan(values)])
-        steps = steps[steps != 0]
-        rising = len(steps) and max(np.mean(steps > 0), np.mean(steps < 0)) > 0.9
-        even = rising and np.mean(np.isclose(steps, np.median(steps), rtol=0.05, atol=0)) > 0.6
-        if rising and (index in named or (even and (index == 0 or "index" in table.names[index]))):
-            return index
-    if stamped:
-        return stamped[0]
-    raise InputError("no time column found; name it with --time-column")
-
-
-def _clock_beside(table: Table, index: int) -> int | None:
-    """The column with the time of day, if this one holds only the date."""
-    if not _mostly(_examples(table, index), lambda text: ":" not in text and formats_for(text)):
-        return None
-    beside = (other for other in (index + 1, index - 1, index + 2) if 0 <= other < len(table.names))
-    return next(
-        (i for i in beside if _mostly(_examples(table, i), re.compile(r"\d\d?:\d").match)), None
-    )
-
-
-def read_times(table: Table, options: ReadOptions) -> Times:
-    index = table.index_of(options.time_column) if options.time_column else _find_column(table)
-    if _is_typed(table.head(index)):
-        return _from_typed(table.column(index), index)
-    if options.time_format:
-        textual = "%" in options.time_format
-    else:
-        digits = table.head(index).cast(pa.string()).drop_null().to_pylist()
-        textual = table.numbers(index).unread.mean() > 0.5 or _mostly(digits, formats_for)
-    if not textual:
-        return _from_numbers(table, index, options)
-    clock = _clock_beside(table, index)
-    return _from_text(table, [index] if clock is None else [index, clock], options)
-
-
-def localise(times: Times, zone_name: str, sensor: Ints, table: Table) -> Times:
-    """Give local times their offsets. The repeated hour's two passes are told apart by order."""
-    from zoneinfo import ZoneInfo
-
-    try:
-        zone = ZoneInfo(zone_name)
-    except (KeyError, ValueError, OSError) as error:
-        raise InputError(
-            f"unknown --timezone {zone_name!r}; try a name like Europe/Berlin"
-        ) from error
-    if times.unit or times.offset is not None:
-        return times
-    local = pd.DatetimeIndex(times.wall)
-    first, second = (
-        local.tz_localize(zone, ambiguous=np.full(len(local), summer), nonexistent="NaT").asi8
-        for summer in (True, False)
-    )
-    if (skipped := (first == NO_TIME) & (times.wall != NO_TIME)).any():
-        raise InputError(
-            f"{table.place(skipped.argmax())}: {local[skipped.argmax()]} does not exist in "
-            f"{zone_name}; if the logger keeps winter time all year, drop --timezone"
-        )
-    instants, twice = np.minimum(first, second), np.flatnonzero(first != second)
-    if np.sign(np.diff(times.wall[times.wall != NO_TIME])).sum() < 0:
-        twice = twice[::-1]
-    nights = pd.Series(twice).groupby([times.wall[twice] // DAY_NS, sensor[twice]])
-    for _, night in nights:
-        rows = night.to_numpy()
-        later = rows[np.cumsum(np.diff(times.wall[rows], prepend=NO_TIME // 2) <= 0) % 2 == 1]
-        instants[later] = np.maximum(first, second)[later]
-    return replace(times, offset=times.wall - instants, zone=zone)

@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from bridgefill.files.arrow_table import ArrowTable, csv_bytes, parquet_bytes
 from bridgefill.files.columns import ANNOTATIONS
-from bridgefill.files.reading import Reading, interpret
+from bridgefill.files.interpret import interpret
+from bridgefill.files.reading import Reading
 from bridgefill.files.table import Assignment, Changes
 from bridgefill.files.text_table import TextTable
 from bridgefill.files.times import NO_TIME

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -31,6 +33,8 @@ def _pipeline(name: str, device: str) -> Any:
     from bridgefill.forecast.device import pick_device
 
     target = pick_device(device)
+    if not sys.stderr.isatty():
+        import_module("transformers.utils.logging").disable_progress_bar()
     try:
         pipeline = Chronos2Pipeline.from_pretrained(name)
     except Exception as error:  # the hub's client raises many kinds

@@ -194,7 +194,9 @@ class Kriging(Forecaster):
         faulty = _faulty_neighbours(window, smoothed)
         window = replace(window, values=np.where(faulty, np.nan, window.values))
         margin = window.era.context // 2
-        near = moving_mean(faulty.any(axis=1, keepdims=True) * 1.0, margin)[:, 0] > 0.5 / margin
+        near = (
+            moving_mean(faulty.sum(axis=1, keepdims=True, dtype=float), margin)[:, 0] > 0.5 / margin
+        )
         for start, stop in zip(*runs(near)):  # smooth again, only around what was dropped
             around = slice(max(0, start - margin), stop + margin)
             for whole, part in zip(
@@ -235,14 +237,18 @@ def _faulty_neighbours(window: Window, smoothed: Smoothed) -> Bools:
     usual = np.ma.median(np.ma.masked_equal(surprise, 0), axis=0).filled(1)
     relative = surprise / np.clip(usual / _HEAVY_TAILED_MEDIAN, 0.2, 1)
     wild = moving_mean(np.minimum(relative, 10) ** 2, min(12, len(surprise))) > _FAULTY_SURPRISE
-    alarms = wild | (surprise > _FAULTY_JUMP)
+    jumps = surprise > _FAULTY_JUMP
+    alarms = wild | jumps
     gaps = window.gaps
     seen = np.cumsum(np.pad(alarms, ((1, 0), (0, 0))), axis=0)
     suspects = seen[gaps.stop] > seen[gaps.start]
-    for gap, channel in zip(*np.nonzero(suspects)):
+    for gap in np.flatnonzero(suspects.any(axis=1)):
         slots = slice(gaps.start[gap], gaps.stop[gap])
+        # One channel's jump misleads the forecasts of the rest, so blame whoever jumped first.
+        jumped = jumps[slots][jumps[slots].sum(axis=1) > 0]
+        blamed = jumped[0] if len(jumped) else suspects[gap]
         alive = np.count_nonzero(~np.isnan(window.values[slots]).all(axis=0))
         # What startles most of the channels at once is the weather.
-        if suspects[gap].sum() <= max(1, alive // 3):
-            faulty[slots, channel] = True
+        if blamed.sum() <= max(1, alive // 3):
+            faulty[slots, blamed] = True
     return faulty & ~np.isnan(window.values)

@@ -73,9 +73,10 @@ def learn_weights(trial: Trial, values: Floats, prior: Floats) -> Floats:
     )
     gram += np.eye(count) * np.where(allowed, 1e-3, 1e12)[:, None] * (evidence[..., None] + 1)
     risk = np.einsum("ckii->cki", gram)
-    # A candidate loses credit with its error, faster as the evidence grows.
+    # A candidate loses credit with its error, faster as the evidence or the error grows.
     severity = np.where(prior < 1, _SEVERITY, _SEVERITY * (evidence + 1) / (evidence + _SURE_AFTER))
-    belief = prior * (risk.min(axis=-1, keepdims=True) / risk) ** severity
+    behind = np.log(risk / risk.min(axis=-1, keepdims=True))
+    belief = prior * np.exp(-severity * behind * np.maximum(behind, 1))
     belief /= belief.sum(axis=-1, keepdims=True)
     weights = (evidence * _best_mix(gram) + _PRIOR_GAPS * belief) / (evidence + _PRIOR_GAPS)
     weights[weights < _NEGLIGIBLE] = 0
