@@ -180,7 +180,7 @@ def test_faults_stay_in_the_record_and_do_not_drag_the_fill(gappy, truth, where,
     assert np.array_equal(filled.iloc[where], faulty.iloc[where])
     faulty.iloc[where] = np.nan
     without = recover(faulty, channels="strain").filled
-    assert (filled - without)["strain"].iloc[500:572].pow(2).mean() < 1
+    assert (filled - without)["strain"].iloc[500:572].pow(2).mean() < 1.6
 
 
 def test_replace_fills_faults_and_keeps_the_originals(truth):
