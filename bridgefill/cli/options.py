@@ -25,7 +25,7 @@ File = Annotated[
 Files = Annotated[
     list[Path],
     typer.Argument(
-        metavar="FILE...", help="CSV or Parquet files, or folders of them; - for standard input."
+        metavar="FILE", help="CSV or Parquet files, or folders of them; - for standard input."
     ),
 ]
 Output = Annotated[

@@ -271,8 +271,10 @@ def _rank(
             else None,
         }
     for cell in ranked:
-        if cell.protocol == "published" and (honest := rows.get(cell._replace(protocol="honest"))):
+        honest = rows.get(cell._replace(protocol="honest"))
+        first = parse_methods(rows[cell]["method"])[0]
+        if cell.protocol == "published" and honest and first.slow and first.decompose:
             gains = rows[cell]["decomposition_gain"], honest["decomposition_gain"]
+            rows[cell] |= {"honest_rmse": honest["rmse"], "honest_gain": gains[1]}
             rows[cell]["leakage"] = None if None in gains else gains[0] - gains[1]
-            rows[cell]["honest_rmse"] = honest["rmse"]
     return [rows[cell] for cell in ranked]

@@ -73,7 +73,9 @@ def write_together(files: Mapping[Path, bytes]) -> None:
                     os.fsync(file.fileno())
         for path in streams:
             if str(path) == "-":
-                sys.stdout.buffer.write(files[path])
+                unsent = memoryview(files[path])
+                while unsent:  # an unbuffered stream may take only a part
+                    unsent = unsent[sys.stdout.buffer.write(unsent) :]
                 sys.stdout.buffer.flush()
             else:
                 path.write_bytes(files[path])

@@ -92,8 +92,9 @@ _LEAKAGE: Columns = {
     **_WHICH,
     "honest RMSE": "honest_rmse",
     "published RMSE (LEAKING)": "rmse",
+    "honest gain": _percent("honest_gain"),
     "published gain": _percent("decomposition_gain"),
-    "of which leakage": _percent("leakage"),
+    "owed to the leak": _percent("leakage"),
 }
 _COST: Columns = {
     **_WHICH,
@@ -145,7 +146,7 @@ def benchmark_tables(rows: Sequence[Row]) -> Iterator[tuple[str, Table]]:
         yield "Components, against a decomposition of the whole record", table_of(parts, columns)
     if costs := [row for row in rows if "parameters" in row]:
         yield "Cost", table_of(costs, _COST)
-    if leaks := [row for row in rows if row.get("honest_rmse") not in (None, row["rmse"])]:
+    if leaks := [row for row in rows if row.get("honest_rmse") is not None]:
         yield "Gain over the same network without decomposition", table_of(leaks, _LEAKAGE)
     yield "Over all channels, kinds and lengths", _overall(rows)
 
