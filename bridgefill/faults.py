@@ -5,6 +5,7 @@ Screening works on a copy. It changes what the methods see, never the file.
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -217,15 +218,18 @@ def _strays_in_hindsight(slots: Ints, signal: Floats, spike: Floats, step: Float
     return np.setdiff1d(slots, trusted, assume_unique=True)
 
 
-def screen(series: Series, limits: Limits, hindsight: bool = True) -> Screened:
-    """Without `hindsight`, each reading is judged on earlier ones alone."""
+def screen(
+    series: Series, limits: Limits, hindsight: bool = True, trust: Collection[str] = ()
+) -> Screened:
+    """Without `hindsight`, each reading is judged on earlier ones alone. The kinds of fault in
+    `trust` are taken for the structure's real behaviour."""
     values = series.values.copy()
     spikes, stuck = np.zeros((2, *values.shape), bool)
     steps = []
     for channel, signal in enumerate(values.T):
         slots = np.flatnonzero(~np.isnan(signal))
         start, stop = _repeats(signal[slots])
-        too_long = stop - start > limits.stuck[channel]
+        too_long = (stop - start > limits.stuck[channel]) & ("stuck" not in trust)
         for first, last in zip(start[too_long], stop[too_long]):
             first += 0 if hindsight else int(limits.stuck[channel])
             stuck[slots[first:last], channel] = True
@@ -239,7 +243,7 @@ def screen(series: Series, limits: Limits, hindsight: bool = True) -> Screened:
         stray, jumps = _follow(slots, signal[slots], limits.spike[channel], hindsight)
         spikes[slots[stray], channel] = True
         readings, shift = signal[slots], np.zeros(len(signal))
-        for before, after in jumps:
+        for before, after in jumps if "steps" not in trust else ():
             size = readings[after] - readings[before]
             limit = _allowed(limits.step[channel], slots[after] - slots[before])
             floor = limits.step[channel, 0] / 2
@@ -259,5 +263,6 @@ def screen(series: Series, limits: Limits, hindsight: bool = True) -> Screened:
                 steps.append(Step(channel, int(slots[before]), int(known_at), size, lasting))
                 shift[slots[after]] += size
         signal -= np.cumsum(shift)
+    spikes &= "spikes" not in trust
     values[spikes | stuck] = np.nan
     return Screened(replace(series, values=values), spikes, stuck, steps)

@@ -142,6 +142,14 @@ class Settings(Checked):
     chronos_model: str = option(
         "amazon/chronos-2", "Chronos-2 weights: a model hub name or a folder.", metavar="NAME"
     )
+    trust: tuple[str, ...] = option(
+        (), "Take 'steps', 'spikes' or 'stuck' for real behaviour, not faults.", metavar="FAULT"
+    )
     training: Training = field(default_factory=Training)
     decomposition: Decomposition = field(default_factory=Decomposition)
     network: Network = field(default_factory=Network)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if unknown := set(self.trust) - {"steps", "spikes", "stuck"}:
+            raise InputError(f"--trust takes steps, spikes or stuck, not {unknown.pop()!r}")

@@ -193,6 +193,21 @@ def test_replace_fills_faults_and_keeps_the_originals(truth):
     assert (filled - truth).abs().max().max() < 1
 
 
+@pytest.mark.parametrize("kind", ["steps", "spikes", "stuck"])
+def test_a_trusted_fault_is_taken_for_real(truth, kind):
+    frame = truth[["air"]].copy()
+    frame.iloc[{"steps": slice(505, None), "spikes": 499, "stuck": slice(0)}[kind]] += 80
+    if kind == "stuck":
+        frame.iloc[440:560] = 14.0
+    frame.iloc[500:510] = np.nan
+    wary, trusting = (
+        recover(frame, method="linear", settings=bridgefill.Settings(trust=trust)).filled
+        for trust in ((), (kind,))
+    )
+    pd.testing.assert_frame_equal(trusting, frame.interpolate(), check_freq=False)
+    assert not np.allclose(wary, trusting)
+
+
 def test_twins_that_drop_out_together_get_honest_intervals(truth):
     twins = truth.assign(frequency=800 + 0.3 * truth["strain"])
     gappy = twins.copy()

@@ -124,7 +124,13 @@ def _runs(
 ) -> Iterator[Run]:
     if not any(method.slow for method in parse_methods(entry.method)):
         yield Run(
-            case.series, case.gaps, case.cut, entry.method, Settings(settings.seed), False, study
+            case.series,
+            case.gaps,
+            case.cut,
+            entry.method,
+            Settings(settings.seed, trust=settings.trust),
+            False,
+            study,
         )
         return
     # A study's own settings yield to those that the user has changed.

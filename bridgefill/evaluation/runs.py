@@ -76,7 +76,7 @@ class Run:
 
 
 def _leaky(run: Run, training: Series) -> partial[LeakingSplitter]:
-    clean = screen(run.series, measure_limits(training), hindsight=False).series
+    clean = screen(run.series, measure_limits(training), False, run.settings.trust).series
     signal = bridge(clean.values[:, run.gaps.channel[0]])
     return partial(
         LeakingSplitter, signal=signal, cut=None if run.study.decomposes_whole else run.cut
@@ -97,7 +97,7 @@ def execute(run: Run) -> Answer:
     targets = np.unique(gaps.channel).tolist()
     fitted = Fitted.fit(training, targets, run.method, run.settings, like, forward, splitting)
     trained = time.perf_counter()
-    screened = screen(run.series, fitted.limits, hindsight=not forward)
+    screened = fitted.screen(run.series, forward)
     filled = fitted.fill(screened.series, gaps, forward)
     value = filled.value + screened.zero_of(gaps, run.series.values)[gaps.owner]
     done = time.perf_counter()

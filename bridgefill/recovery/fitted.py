@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bridgefill import progress
-from bridgefill.faults import Limits, measure_limits, screen
+from bridgefill.faults import Limits, Screened, measure_limits, screen
 from bridgefill.forecast.base import State, nest, unnest
 from bridgefill.record import Bools, Floats, Gaps, Series
 from bridgefill.recovery import backtest
@@ -73,7 +73,7 @@ class Fitted:
     ) -> Fitted:
         """Backtest on gaps like `gaps`; without them, on every kind and length."""
         fitted = cls(method, settings, list(targets), measure_limits(series), splitting)
-        clean = screen(series, fitted.limits).series
+        clean = fitted.screen(series).series
         real = Gaps.find(np.isnan(series.values)) if gaps is None else gaps
         patterns = backtest.patterns_of(series, real, forward, settings.seed) if len(real) else []
         if gaps is None:
@@ -89,6 +89,9 @@ class Fitted:
             for pipeline in fitted.pipelines if len(trial.gaps) else ():
                 pipeline.forecaster.refit(clean, first)
         return fitted
+
+    def screen(self, series: Series, forward: bool = False) -> Screened:
+        return screen(series, self.limits, not forward, self.settings.trust)
 
     def fill(self, clean: Series, gaps: Gaps, forward: bool) -> Filled:
         """Fill gaps of a screened series."""

@@ -22,7 +22,7 @@ NO_READINGS = "the channel has no readings"
 NOT_YET_THERE = "before the channel's first reading"
 TOO_LONG = "longer than --max-gap"
 TOO_LONG_BY_DEFAULT = "longer than a fifth of the channel's readings; --max-gap overrides"
-STEP = "the level steps across it, as when a sensor is re-zeroed"
+STEP = "the level steps across it, as when a sensor is re-zeroed; --trust steps overrides"
 IRREGULAR = "the rows have no regular interval"
 NOT_IN_BUNDLE = "the bundle was not trained for this channel or interval"
 NOTHING_NEAR = "no reading at the same interval to fill it from"
@@ -86,11 +86,12 @@ def recover_record(
     place = np.array(places)
     grids = [g for g in record.grids() if same_step(g.step, bundle.step if bundle else g.step)]
     screens = {}
+    trust = {*settings.trust, *(bundle.fitted.settings.trust if bundle else ())}
     faults = {name: np.zeros(empty.shape, bool) for name in options.replaced}
     for grid in grids if faults or (empty & editable).any() else ():
         series = seen.series(grid)
         limits = bundle.fitted.limits if bundle else measure_limits(series)
-        screens[grid] = screen(series, limits, hindsight=not forward)
+        screens[grid] = screen(series, limits, not forward, trust)
         for name, flags in faults.items():
             flags[grid.start : grid.stop] = getattr(screens[grid], name)[:, place] & (place >= 0)
     gaps = Gaps.find(

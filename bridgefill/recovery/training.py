@@ -11,7 +11,6 @@ import numpy as np
 from filelock import FileLock
 
 from bridgefill.errors import BridgefillError, InputError
-from bridgefill.faults import screen
 from bridgefill.files.atomic import write_together
 from bridgefill.lengths import at_least_one
 from bridgefill.record import Floats, Record, Stretch
@@ -70,7 +69,7 @@ def _errors(bundle: Bundle, record: Record, grid: Stretch, trial: backtest.Trial
     """Mean squared error on each of the trial's gaps."""
     seen, places = bundle.arrange(record)
     series = seen.series(grid)
-    screened = screen(series, bundle.fitted.limits)
+    screened = bundle.fitted.screen(series)
     value = np.empty(len(trial.truth))
     for forward in (False, True):
         if (which := trial.live == forward).any():
