@@ -11,7 +11,7 @@ from bridgefill.errors import InputError
 from bridgefill.evaluation.metrics import coverage, gain, metrics
 from bridgefill.files.ledger import locate
 from bridgefill.record import NANOSECONDS, Floats, Gaps, Record, bridge
-from bridgefill.recovery.kinds import LENGTH_EDGES, length_label
+from bridgefill.recovery.kinds import band_of, length_label
 from bridgefill.recovery.site import Source
 
 _MOST_LENGTHS = 8
@@ -85,7 +85,7 @@ def score(comparison: Comparison) -> list[dict[str, Any]]:
         )
     )
     exact = len(np.unique(gaps.length)) <= _MOST_LENGTHS
-    key = gaps.length if exact else np.searchsorted(LENGTH_EDGES, gaps.length, side="right")
+    key = gaps.length if exact else band_of(gaps.length)
     rows = []
     for channel in np.unique(gaps.channel):
         own = gaps.channel == channel

@@ -8,7 +8,7 @@ import numpy as np
 
 from bridgefill.faults import measure_limits, screen
 from bridgefill.record import Gaps, runs
-from bridgefill.recovery.kinds import BANDS, LENGTH_EDGES, length_label
+from bridgefill.recovery.kinds import BANDS, band_of, length_label
 from bridgefill.recovery.site import Source
 
 
@@ -24,7 +24,7 @@ def examine(source: Source) -> dict[str, Any]:
     for index, name in enumerate(record.channels):
         lengths, signal = gaps.length[gaps.channel == index], source.measured.values[:, index]
         readings = signal[~np.isnan(signal)]
-        bands = np.bincount(np.searchsorted(LENGTH_EDGES, lengths, side="right"), minlength=BANDS)
+        bands = np.bincount(band_of(lengths), minlength=BANDS)
         channels.append(
             {
                 "name": name,

@@ -9,7 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from bridgefill.record import Bools, Floats, Gaps, Ints, Series
-from bridgefill.recovery.kinds import ALIVE, BANDS, LIVE, SENSOR, class_of, classify, read_shares
+from bridgefill.recovery.kinds import (
+    ALIVE,
+    BANDS,
+    CLASSES,
+    LIVE,
+    SENSOR,
+    class_of,
+    classify,
+    read_shares,
+)
 
 _HIDDEN_SHARE = 0.16
 _MOST_HIDDEN_SLOTS = 2400
@@ -107,7 +116,7 @@ def plant(
     classes_of = np.bincount([channel for _, channel in queues], minlength=channels)
     budget = np.minimum(share * readings, _MOST_HIDDEN_SLOTS) / np.maximum(classes_of, 1)
     hidden, crowd = np.zeros((slots, channels), bool), np.zeros(slots, np.int64)
-    spent, planted, classes = np.zeros((BANDS * 3, channels)), [], []
+    spent, planted, classes = np.zeros((CLASSES, channels)), [], []
 
     def place(pattern: Pattern, length: int) -> int | None:
         margin = min(length, 24) + 2

@@ -35,7 +35,11 @@ def classify(values: Floats, gaps: Gaps, forward: bool) -> Ints:
 
 
 def class_of(kind: Ints | int, length: Ints | int) -> Ints:
-    return kind * BANDS + np.searchsorted(LENGTH_EDGES, length, side="right")
+    return kind * BANDS + band_of(length)
+
+
+def band_of(length: Ints | int) -> Ints:
+    return np.asarray(np.searchsorted(LENGTH_EDGES, length, side="right"))
 
 
 def length_label(band: int) -> str:

@@ -96,7 +96,8 @@ def _contest(
     series = record.series(grid)
     unseen = int(record.times[grid.start : grid.stop].searchsorted(old.span[1], side="right"))
     first = max(unseen, int(len(series) * (1 - _RECENT_SHARE)))
-    shared = [c for c in targets if record.channels[c] in old.describe()["fills"]]
+    filled_before = {old.channels[channel] for channel in old.fitted.targets}
+    shared = [c for c in targets if record.channels[c] in filled_before]
     if len(series) - first < _FEWEST_NEW_SLOTS:
         return None
     patterns = backtest.standard_patterns(series, shared, [], lengths=(12, 72))
