@@ -51,9 +51,9 @@ def ceemdan(x, noises, sifts, stages):
     return np.array(modes)
 
 
-def kriging(model, values, clock):
-    """Condition the full covariance matrix of every cell on the readings."""
-    inputs, transition = model._inputs(values, clock), model._transition
+def cell_covariance(model, values, clock):
+    """The readings less the daily profile, in one row, and their full covariance matrix."""
+    inputs, transition = model.inputs(values, clock), model._transition
     slots, channels = values.shape
     blocks = np.tile(np.eye(channels), len(transition) // channels)
     readout = [blocks * row for row in inputs.readout]
@@ -64,10 +64,23 @@ def kriging(model, values, clock):
             covariance[t, :, s] = readout[t] @ carried @ readout[s].T
             covariance[s, :, t] = covariance[t, :, s].T
             carried = transition @ carried
-        covariance[s, :, s] += model.system.noise * np.outer(*[inputs.noise_scale[s]] * 2)
-        shocks = model.system.shocks * np.outer(*[inputs.shock_scale[s]] * 2)
+        watch = inputs.watch[s]
+        covariance[s, :, s] += model.system.noise[watch] * np.outer(*[inputs.noise_scale[s]] * 2)
+        shocks = model.system.shocks[watch] * np.outer(*[inputs.shock_scale[s]] * 2)
         state = transition @ state @ transition.T + shocks
-    covariance, y = covariance.reshape(values.size, -1), inputs.readings.ravel()
+    return inputs.readings.ravel(), covariance.reshape(values.size, -1)
+
+
+def log_likelihood(model, values, clock):
+    y, covariance = cell_covariance(model, values, clock)
+    known = ~np.isnan(y)
+    y, covariance = y[known], covariance[known][:, known]
+    return -0.5 * (np.linalg.slogdet(covariance)[1] + y @ np.linalg.solve(covariance, y))
+
+
+def kriging(model, values, clock):
+    """Condition every cell on the readings."""
+    y, covariance = cell_covariance(model, values, clock)
     known = ~np.isnan(y)
     weights = np.linalg.solve(covariance[known][:, known], covariance[known]).T
     mean = (weights @ y[known]).reshape(values.shape) + model.cycle(clock)

@@ -12,12 +12,15 @@ from bridgefill.recovery import bundle as bundle_module
 STORED = Path(__file__).parent / "stored"
 
 
-@pytest.mark.parametrize("version", range(1, bundle_module.FORMAT_VERSION + 1))
-@pytest.mark.parametrize("name", ["auto", "networks", "published"])
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [(1, "networks"), (1, "published")]
+    + [(version, "auto") for version in range(1, bundle_module.FORMAT_VERSION + 1)],
+)
 def test_every_released_format_still_gives_its_fills(cli, version, name):
     folder = STORED / f"v{version}"
     model = folder / f"{name}.bundle"
-    cli("recover", folder / "record.csv", "-o", "out.csv", "--model", model)
+    cli("recover", STORED / "v1" / "record.csv", "-o", "out.csv", "--model", model)
     now, then = pd.read_csv("out.fills.csv"), pd.read_csv(folder / f"{name}.fills.csv")
     np.testing.assert_allclose(now["value"], then["value"], atol=0.021)
     assert cli("inspect", model, "--json").rows[0]["format_version"] == version

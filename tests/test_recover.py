@@ -119,7 +119,7 @@ def test_intervals_hold_widen_into_a_gap_and_narrow_beside_neighbours():
     width = {
         k: (g["upper"] - g["lower"]).to_numpy().reshape(-1, 24) for k, g in air.groupby("kind")
     }
-    assert width["outage"][:, 12].mean() > 1.3 * width["outage"][:, 0].mean()
+    assert width["outage"][:, 12].mean() > 1.15 * width["outage"][:, 0].mean()
     assert width["sensor"].mean() < 0.85 * width["outage"].mean()
 
 

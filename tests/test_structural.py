@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import naive
 import numpy as np
 import pytest
 
+from bridgefill.decompose.structural import folds, likelihood
 from bridgefill.decompose.structural import model as model_module
 from bridgefill.decompose.structural.fitting import fit_model
 from bridgefill.forecast.neighbours import form_groups
@@ -15,7 +18,7 @@ def fitted(truth):
     clock = 600.0 * np.arange(len(values))
     window = values[700:780].copy()
     window[20:35] = window[50:60, 1] = window[75:] = window[3, 0] = np.nan
-    return fit_model(Series(values, 600, clock), 0), window, clock[700:780]
+    return fit_model(Series(values, 600, clock), 0).model, window, clock[700:780]
 
 
 @pytest.mark.parametrize("stored", [10**7, 4000])
@@ -42,9 +45,45 @@ def test_a_fit_comes_near_the_known_error_of_an_autoregression():
     shocks = np.random.default_rng(0).normal(size=6000)
     values = np.convolve(shocks, 0.8 ** np.arange(80))[:6000, None]
     clock = np.arange(6000.0)
-    model = fit_model(Series(values, 1, clock), 0)
+    model = fit_model(Series(values, 1, clock), 0).model
     [(_, variance)] = model.forecast(values, clock, np.array([3000]), np.array([4]))
     np.testing.assert_allclose(variance[:, 0], np.cumsum(0.64 ** np.arange(4)), rtol=0.1)
+
+
+def test_the_pulls_give_the_gradient_of_the_likelihood(fitted):
+    model, values, clock = fitted
+    seen, expected = likelihood._pulls_by_watch(model, Series(values, 600, clock), values)
+    nudge = 1e-4 * model.shocks * np.random.default_rng(0).normal(size=(24, len(seen[0]), 1, 1))
+    heights = []
+    for sign in (1, -1):
+        moved = replace(model, shocks=model.shocks + sign * nudge)
+        moved.__dict__["_prior"] = model._prior  # the gradient holds the first state's doubt fixed
+        heights.append(naive.log_likelihood(moved, values, clock))
+    assert heights[0] - heights[1] == pytest.approx(np.sum((seen - expected) * nudge), rel=1e-3)
+
+
+def test_a_link_that_reverses_at_night_is_learnt():
+    clock = 600.0 * np.arange(4320)
+    cause, noise = np.random.default_rng(0).normal(size=(2, len(clock)))
+    values = np.c_[cause, np.where(clock % 86400 < 43200, cause, -cause) + 0.3 * noise]
+    model = fit_model(Series(values[:3600], 600, clock[:3600]), 0).model
+    masked = values.copy()
+    masked[3700:, 1] = np.nan
+    error = model.smooth(masked, clock).mean[3700:, 1] - values[3700:, 1]
+    assert error.std() < 0.65 * values[:, 1].std()  # one link for the whole day gains nothing
+
+
+def test_folds_equal_their_stretches_smoothed_apart(fitted, truth, monkeypatch):
+    monkeypatch.setattr(folds, "_FOLD_COST", 4000)
+    model, values = fitted[0], ((truth - truth.mean()) / truth.std()).to_numpy()
+    series = Series(values, 600, 600.0 * np.arange(len(values)))
+    hidden = np.random.default_rng(0).random(values[folds.fold_slots(model, series)[0]].shape) < 0.3
+    covered = np.zeros(len(values), int)
+    for fold in folds.Folds(model, series, values, hidden):
+        apart = model.smooth(np.where(hidden, np.nan, values[fold.slots]), series.clock[fold.slots])
+        np.testing.assert_allclose(fold.mean, apart.mean, atol=1e-8)
+        covered[fold.slots] += 1
+    assert set(covered) == {1, 2}
 
 
 def test_many_channels_form_small_groups_of_their_own_kind():

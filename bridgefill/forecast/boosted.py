@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bridgefill.decompose.structural.folds import Folds, fold_slots
 from bridgefill.forecast import cues
 from bridgefill.forecast.base import State, nest, unnest
 from bridgefill.forecast.kriging import Era, Kriging, Window
@@ -27,7 +28,9 @@ _FEWEST_READINGS = 400
 _HORIZON = 72
 _LESSONS_PER_CHANNEL = 16_000
 _OUTLIER = 2.0
-_TRUST = 0.6
+# Rehearsals reuse the same readings, so on a short record the trees half learn them by heart.
+_FULL_TRUST = 0.8
+_HALF_TRUSTED_READINGS = 1500
 
 
 class Lesson(NamedTuple):
@@ -40,7 +43,6 @@ def _rehearsal_mask(
     shape: tuple[int, ...], outage: bool, length: int, random: np.random.Generator
 ) -> Bools:
     slots, channels = shape
-    length = min(length, slots // 25 + 1)
     hidden = np.zeros(shape, bool)
     start = int(random.integers(1, 2 * length + 20))
     while start < slots:
@@ -83,13 +85,17 @@ class Boosted(Kriging):
             era = eras[(turn * len(eras) // looks_ahead if ahead else 5 * turn) % len(eras)]
             first, last = np.searchsorted(series.clock, era.span)
             slots = int(rehearsed / np.sqrt(looks_ahead if ahead else 1))
-            first += random.integers(max(1, last - first - slots))
-            part = series[first : min(last + 1, first + slots)]
-            part = self.standardised(part, era.members)
+            skipped = random.integers(max(1, last - first - slots))
+            within = slice(skipped, skipped + slots)
+            part = self.standardised(series[first : last + 1][within], era.members)
             if ahead:
                 return _lesson_ahead(era, part, _LESSONS_PER_CHANNEL // looks_ahead, random)
-            hidden = _rehearsal_mask(part.values.shape, *_REHEARSALS[turn - looks_ahead], random)
-            return _lesson_across(era, part, hidden, random)
+            outage, length = _REHEARSALS[turn - looks_ahead]
+            shape = fold_slots(era.model, part)[0].stop, len(era.members)
+            hidden = _rehearsal_mask(shape, outage, min(length, len(part) // 25 + 1), random)
+            return _lesson_across(
+                Folds(era.model, part, era.completed[within], hidden), part, random
+            )
 
         lessons = spread(rehearse, range(looks_ahead + len(_REHEARSALS)))
         by_way = {"ahead": lessons[:looks_ahead], "across": lessons[looks_ahead:]}
@@ -108,8 +114,10 @@ class Boosted(Kriging):
             order = random.permutation(len(error))
             target = np.clip(error / size[reach], -_OUTLIER, _OUTLIER)[order]
             forest = grow(columns.take(order, 1), target, random)
-            name = f"{way}{eras[0].members[local]}"
-            return nest(name, forest._asdict() | {"size": _TRUST * size})
+            channel = eras[0].members[local]
+            readings = min(np.count_nonzero(~np.isnan(series.values[:, channel])), rehearsed)
+            trust = _FULL_TRUST * readings / (readings + _HALF_TRUSTED_READINGS)
+            return nest(f"{way}{channel}", forest._asdict() | {"size": trust * size})
 
         for learnt in spread(learn, [(way, local) for way in by_way for local in learners]):
             self.state |= learnt
@@ -146,14 +154,16 @@ class Boosted(Kriging):
         return fade * self._correction("ahead", window.era, told, channel)
 
 
-def _lesson_across(era: Era, part: Series, hidden: Bools, random: np.random.Generator) -> Lesson:
-    masked = np.where(hidden, np.nan, part.values)
-    completed = era.model.smooth(masked, part.clock, variances=False).mean
-    slots, channel = np.nonzero(hidden & ~np.isnan(part.values))
-    most = _LESSONS_PER_CHANNEL * len(era.members) / len(_REHEARSALS)
+def _lesson_across(folds: Folds, part: Series, random: np.random.Generator) -> Lesson:
+    shape = part.values.shape
+    completed, missing = np.empty(shape), np.empty(shape, bool)
+    for fold in folds:
+        completed[fold.slots], missing[fold.slots] = fold.mean, folds.missing
+    slots, channel = np.nonzero(missing & ~np.isnan(part.values))
+    most = _LESSONS_PER_CHANNEL * shape[1] / len(_REHEARSALS)
     kept = random.random(len(slots)) * len(slots) < most
     slots, channel = slots[kept], channel[kept]
-    told = cues.across(era.model, completed, np.isnan(masked), part.clock, slots, channel)
+    told = cues.across(folds.model, completed, missing, part.clock, slots, channel)
     return Lesson(told, channel, (part.values - completed)[slots, channel])
 
 

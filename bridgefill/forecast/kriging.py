@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import count, pairwise, takewhile
 
@@ -40,6 +40,8 @@ class Era:
     owned: Ints
     span: Floats
     """First and last clock."""
+    completed: Floats = field(default_factory=lambda: np.empty(0))
+    """What it was fitted to, with a random draw in the gaps. A bundle does not keep it."""
 
     @property
     def context(self) -> int:
@@ -76,6 +78,7 @@ class Kriging(Forecaster):
                 self.state |= nest(
                     f"group{index}", {k: np.array(v) for k, v in group._asdict().items()}
                 )
+        self.eras = []
         self.refit(series, 0)
 
     def refit(self, series: Series, since: int) -> None:
@@ -131,10 +134,13 @@ class Kriging(Forecaster):
             return None
         margin = int(max(0, _PROFILE_DAYS * series.day - len(part)))
         wider = series[max(slots.start - margin, 0) : slots.stop + margin] if margin else part
-        model = fit_model(
-            self.standardised(part, members), self.settings.seed, self.standardised(wider, members)
+        part, wider = self.standardised(part, members), self.standardised(wider, members)
+        span = part.clock[[0, -1]]
+        earlier = {(era.group, *era.span, *era.members): era.model for era in self.eras}
+        model, completed = fit_model(
+            part, self.settings.seed, wider, earlier.get((index, *span, *members))
         )
-        return Era(model, index, members, owned, part.clock[[0, -1]])
+        return Era(model, index, members, owned, span, completed)
 
     def _jobs(self, series: Series, gaps: Gaps) -> Iterator[tuple[Era, Ints]]:
         """Gaps that share a model and lie close enough to share one pass of the smoother."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,13 +15,13 @@ import safetensors.numpy
 from bridgefill import __version__
 from bridgefill.errors import InputError
 from bridgefill.files.atomic import write_together
-from bridgefill.forecast.base import State
+from bridgefill.forecast.base import State, unnest
 from bridgefill.lengths import duration
 from bridgefill.record import NANOSECONDS, Record, same_step
 from bridgefill.recovery.fitted import Fitted
 from bridgefill.settings import Settings, build
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "bridgefill"
 
 
@@ -60,6 +61,19 @@ def read_bundle(path: Path) -> tuple[dict[str, Any], State]:
             f"{FORMAT_VERSION}; upgrade bridgefill"
         )
     return about, arrays
+
+
+def _shocks_by_watch(arrays: State) -> State:
+    """Format 1 has one set of shocks for the whole day, and leaves out the swing's."""
+    from bridgefill.decompose.structural.model import with_swing
+
+    migrated = {}
+    for name in filter(re.compile(r"pipeline\d+/era\d+/shocks").fullmatch, arrays):
+        era, shocks = unnest(name.removesuffix("/shocks"), arrays), arrays[name][None]
+        if len(era["swing"]):
+            shocks = with_swing(shocks, len(era["oscillators"]), era["timing"][1])
+        migrated[name] = shocks
+    return migrated
 
 
 @dataclass(frozen=True)
@@ -114,6 +128,8 @@ class Bundle:
     @classmethod
     def load(cls, path: str | Path, device: str = "auto") -> Bundle:
         about, arrays = read_bundle(Path(path))
+        if about["format_version"] == 1:
+            arrays |= _shocks_by_watch(arrays)
         channels = tuple(about["channels"])
         settings = build(Settings, about["settings"] | {"device": device})
         targets = [channels.index(name) for name in about["fills"]]

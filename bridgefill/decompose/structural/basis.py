@@ -16,7 +16,7 @@ from bridgefill.record import Array, Floats
 
 _SHORTEST_MEMORY = 1.3
 _MEMORY_RATIO = 5.5
-_HARMONICS = 5
+FEW_CHANNELS = 6
 _CYCLE_MEMORY_DAYS = 3
 _SWAY_PERIODS = (6, 12, 24, 48, 96)
 _SWAY_MEMORY = 0.5
@@ -40,7 +40,9 @@ class Basis:
         memories = _SHORTEST_MEMORY * _MEMORY_RATIO ** np.arange(6)
         memories = memories[: max(1, np.count_nonzero(memories <= slots / 8))]
         if day:
-            harmonics = [k for k in range(1, _HARMONICS + 1) if day / k > 2]
+            # Among many channels, the faint high harmonics have more covariances than evidence.
+            highest = 5 if changes.shape[1] <= FEW_CHANNELS else 3
+            harmonics = [k for k in range(1, highest + 1) if day / k > 2]
             oscillators = [(day / k, _CYCLE_MEMORY_DAYS * day) for k in harmonics]
             # Each day's own weather also swings with the sun, and is gone by the next.
             oscillators += [(day, _SWAY_MEMORY * day)] * bool(harmonics)

@@ -58,13 +58,18 @@ def mean_profile(values: Floats, seconds: Floats, day: float) -> Floats:
     return fft.irfft(harmonics * trust, phases, axis=0)
 
 
+def blur_over_day(table: Array, hours: float) -> Floats:
+    """Add to each row its neighbours around the clock, weighted by a bell `hours` wide."""
+    phases = len(table)
+    apart = np.abs(np.arange(phases)[:, None] - np.arange(phases)) * (24 / phases)
+    return np.tensordot(np.exp(-0.5 * (np.minimum(apart, 24 - apart) / hours) ** 2), table, 1)
+
+
 def restlessness(shocks: Floats, seconds: Floats, phases: int, hours: float = 1) -> Floats:
     """The size of the shocks at each phase, smoothed over `hours`, relative to the whole day's."""
     squares = shocks**2
     count = np.maximum((~np.isnan(squares)).sum(axis=0), 1)
     squares = np.minimum(squares / (np.nansum(squares, axis=0) / count + 1e-300), 20)
     totals, counts = _sums(np.round(seconds * (phases / DAY)).astype(int) % phases, squares, phases)
-    apart = np.abs(np.arange(phases)[:, None] - np.arange(phases)) * (24 / phases)
-    blur = np.exp(-0.5 * (np.minimum(apart, 24 - apart) / hours) ** 2)
-    variance = (blur @ totals + 3) / (blur @ counts + 3)
+    variance = (blur_over_day(totals, hours) + 3) / (blur_over_day(counts, hours) + 3)
     return np.sqrt(variance / variance.mean(axis=0))

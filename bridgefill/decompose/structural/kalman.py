@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bridgefill.compiled import kernel
-from bridgefill.record import Floats
+from bridgefill.record import Floats, Ints
 
 
 class System(NamedTuple):
@@ -20,6 +20,7 @@ class System(NamedTuple):
     swap: Floats
     """How much of each oscillator's sine turns into its cosine."""
     shocks: Floats
+    """Like `noise`, a covariance for each watch of the day."""
     noise: Floats
 
 
@@ -30,6 +31,7 @@ class Inputs(NamedTuple):
     readout: Floats
     shock_scale: Floats
     noise_scale: Floats
+    watch: Ints
 
 
 class Filtered(NamedTuple):
@@ -58,23 +60,35 @@ def _advance(keep: Floats, swap: Floats, x: Floats, out: Floats) -> None:
 
 
 @kernel
-def _advance_both_sides(keep: Floats, swap: Floats, x: Floats, out: Floats, row: Floats) -> None:
+def _advance_both_sides(
+    keep: Floats, swap: Floats, x: Floats, less: Floats | None, more: Floats | None, scale: Floats
+) -> None:
+    """x = T (x - less) T' + more, scaled on both sides. One pass, as memory is the bottleneck."""
     size, turned = len(keep), len(swap)
+    up, down = np.zeros(size), np.zeros(size)
+    up[:turned], down[turned : 2 * turned] = swap, -swap
+    # With zeros on both sides, one long loop turns the columns.
+    padded = np.zeros((2, size + 2 * turned))
+    first, second = padded[0, turned:], padded[1, turned:]
     for i in range(size):
-        partner, share = i, 0.0
-        if i < turned:
-            partner, share = i + turned, swap[i]
-        elif i < 2 * turned:
-            partner, share = i - turned, -swap[i - turned]
         own = keep[i]
-        for j in range(size):
-            row[j] = own * x[i, j] + share * x[partner, j]
-        for j in range(size):
-            out[i, j] = keep[j] * row[j]
-        for j in range(turned):
-            out[i, j] += swap[j] * row[np.uint64(j + turned)]
-        for j in range(turned):
-            out[i, np.uint64(j + turned)] -= swap[j] * row[j]
+        if i < turned:
+            share, partner = swap[i], i + turned
+            for j in range(size):
+                cosine = x[i, j] if less is None else x[i, j] - less[i, j]
+                sine = x[partner, j] if less is None else x[partner, j] - less[partner, j]
+                first[j], second[j] = own * cosine + share * sine, own * sine - share * cosine
+        elif i < 2 * turned:
+            continue
+        else:
+            for j in range(size):
+                first[j] = own * (x[i, j] if less is None else x[i, j] - less[i, j])
+        for side in range(2 if i < turned else 1):
+            row = i + side * turned
+            left, middle, right = padded[side], padded[side, turned:], padded[side, 2 * turned :]
+            for j in range(size):
+                total = down[j] * left[j] + keep[j] * middle[j] + up[j] * right[j]
+                x[row, j] = total if more is None else total + more[row, j] * scale[row] * scale[j]
 
 
 @kernel
@@ -111,23 +125,33 @@ def _symmetrise(matrix: Floats) -> None:
 
 
 @kernel
-def _filter(system: System, inputs: Inputs, state: Floats, doubt: Floats, out: Filtered) -> None:
+def _add_scaled(matrix: Floats, scale: Floats, total: Floats, corner: int) -> None:
+    for i in range(len(scale)):
+        own, row = scale[i], total[corner + i, corner:]
+        for j in range(len(scale)):
+            row[j] += matrix[i, j] * own * scale[j]
+
+
+@kernel
+def _filter_covariances(system: System, inputs: Inputs, doubt: Floats, out: Filtered) -> None:
+    """The costly half of the filter. It asks which readings are there, and not what they are."""
     slots, channels = inputs.readings.shape
-    size = len(state)
-    scratch, row, gain = np.empty((size, size)), np.empty(size), np.empty((channels, size))
-    keep, swap, shocks, noise = system
+    size = len(doubt)
+    learnt, gain = np.empty((size, size)), np.empty((channels, size))
     for t in range(slots):
-        readout, scale, readings = inputs.readout[t], inputs.shock_scale[t], inputs.readings[t]
-        noise_scale = inputs.noise_scale[t]
-        cross, covariance, mean = out.cross[t], out.covariance[t], out.mean[t]
+        shocks, noise = system.shocks[inputs.watch[t]], system.noise[inputs.watch[t]]
+        readout, scale, noise_scale = (
+            inputs.readout[t],
+            inputs.shock_scale[t],
+            inputs.noise_scale[t],
+        )
+        cross, covariance = out.cross[t], out.covariance[t]
         for i in range(channels):
-            mean[i] = 0
             for j in range(size):
                 cross[i, j] = 0
             for k in range(i, size, channels):
                 weight = readout[k]
                 if weight != 0:
-                    mean[i] += weight * state[k]
                     for j in range(size):
                         cross[i, j] += weight * doubt[k, j]
             for j in range(channels):
@@ -136,27 +160,38 @@ def _filter(system: System, inputs: Inputs, state: Floats, doubt: Floats, out: F
                 for j in range(channels):
                     at = np.uint64(block + j)
                     covariance[i, j] += cross[i, at] * readout[at]
-        if _invert_where_read(covariance, readings, out.precision[t]):
+        if _invert_where_read(covariance, inputs.readings[t], out.precision[t]):
             np.dot(out.precision[t], cross, gain)
-            for i in range(channels):
-                if not np.isnan(readings[i]):
-                    surprise = readings[i] - mean[i]
-                    for j in range(size):
-                        state[j] += surprise * gain[i, j]
-            np.dot(cross.T, gain, scratch)
-            for i in range(size):
-                for j in range(size):
-                    doubt[i, j] -= scratch[i, j]
-        for j in range(size):
-            out.state[t, j] = state[j]
-        _advance(keep, swap, out.state[t], state)
-        _advance_both_sides(keep, swap, doubt, scratch, row)
-        for i in range(size):
-            own = scale[i]
-            for j in range(size):
-                doubt[i, j] = scratch[i, j] + shocks[i, j] * own * scale[j]
+            np.dot(cross.T, gain, learnt)
+            _advance_both_sides(system.keep, system.swap, doubt, learnt, shocks, scale)
+        else:
+            _advance_both_sides(system.keep, system.swap, doubt, None, shocks, scale)
         if t % 8 == 0:
             _symmetrise(doubt)
+
+
+@kernel
+def filter_means(system: System, inputs: Inputs, state: Floats, out: Filtered) -> None:
+    """The cheap half. It reads the covariances in `out`, and writes the means and states."""
+    slots, channels = inputs.readings.shape
+    size, surprise = len(state), np.empty(channels)
+    for t in range(slots):
+        readout, readings, updated = inputs.readout[t], inputs.readings[t], out.state[t]
+        for i in range(channels):
+            mean = 0.0
+            for k in range(i, size, channels):
+                mean += readout[k] * state[k]
+            out.mean[t, i] = mean
+            surprise[i] = 0 if np.isnan(readings[i]) else readings[i] - mean
+        for j in range(size):
+            updated[j] = state[j]
+        for i in range(channels):
+            weighted = 0.0
+            for j in range(channels):
+                weighted += out.precision[t, i, j] * surprise[j]
+            for j in range(size):
+                updated[j] += weighted * out.cross[t, i, j]
+        _advance(system.keep, system.swap, updated, state)
 
 
 def run_filter(system: System, inputs: Inputs, state: Floats, doubt: Floats) -> Filtered:
@@ -164,18 +199,27 @@ def run_filter(system: System, inputs: Inputs, state: Floats, doubt: Floats) -> 
     slots, channels = inputs.readings.shape
     shapes = [(channels,), (channels,) * 2, (channels,) * 2, (channels, len(state)), (len(state),)]
     out = Filtered(*(np.empty((slots, *shape)) for shape in shapes))
-    _filter(system, inputs, state, doubt, out)
+    _filter_covariances(system, inputs, doubt, out)
+    filter_means(system, inputs, state, out)
     return out
 
 
 @kernel
-def smooth_means(system: System, inputs: Inputs, past: Filtered, pull: Floats) -> Floats:
-    """Means given all readings. `pull` is what later slots ask of the state; updated in place."""
+def smooth_means(
+    system: System, inputs: Inputs, past: Filtered, pull: Floats
+) -> tuple[Floats, Floats]:
+    """Means given all readings, and the pulls on each slot's shocks and noise, side by side.
+
+    `pull` is what later slots ask of the state; it is updated in place.
+    """
     slots, channels = inputs.readings.shape
     size = len(pull)
     means, later, back = np.empty((slots, channels)), np.empty(size), -system.swap
     surprise, weighted = np.empty(channels), np.empty(channels)
+    pulls = np.empty((slots, size + channels))
     for t in range(slots - 1, -1, -1):
+        for j in range(size):
+            pulls[t, j] = pull[j] * inputs.shock_scale[t, j]
         _advance(system.keep, back, pull, later)
         for i in range(channels):
             total = past.mean[t, i]
@@ -192,20 +236,27 @@ def smooth_means(system: System, inputs: Inputs, past: Filtered, pull: Floats) -
                 means[t, i] += past.covariance[t, i, j] * weighted[j]
             for k in range(i, size, channels):
                 pull[k] = later[k] + inputs.readout[t, k] * weighted[i]
-    return means
+            pulls[t, size + i] = weighted[i] * inputs.noise_scale[t, i]
+    return means, pulls
 
 
 @kernel
-def smooth_variances(system: System, inputs: Inputs, past: Filtered, insight: Floats) -> Floats:
-    """Variances given all readings. `insight` is the covariance of the pull; updated in place."""
+def smooth_variances(
+    system: System, inputs: Inputs, past: Filtered, insight: Floats, tally: Floats
+) -> Floats:
+    """Variances given all readings. `insight` is the covariance of the pull; updated in place.
+
+    The pulls' covariances are added to `tally`, by watch, unless it is empty.
+    """
     slots, channels = inputs.readings.shape
     size = len(insight)
     variances, back = np.empty((slots, channels)), -system.swap
-    later, row = np.empty((size, size)), np.empty(size)
     for t in range(slots - 1, -1, -1):
-        _advance_both_sides(system.keep, back, insight, later, row)
+        if len(tally):
+            _add_scaled(insight, inputs.shock_scale[t], tally[inputs.watch[t]], 0)
+        _advance_both_sides(system.keep, back, insight, None, None, inputs.shock_scale[t])
         readout, covariance, precision = inputs.readout[t], past.covariance[t], past.precision[t]
-        informed = np.dot(past.cross[t], later)
+        informed = np.dot(past.cross[t], insight)
         remaining = covariance - np.dot(informed, past.cross[t].T)
         regression = np.dot(covariance, precision)
         for i in range(channels):
@@ -215,27 +266,24 @@ def smooth_variances(system: System, inputs: Inputs, past: Filtered, insight: Fl
             variances[t, i] = 0
             for j in range(channels):
                 variances[t, i] += spread[i, j] * regression[i, j]
-        # With K the gain and Z the readout: insight = (I - KZ)' later (I - KZ) + Z' precision Z.
+        if not precision.any():
+            continue
+        # With K the gain and Z the readout: insight = (I - KZ)' insight (I - KZ) + Z' precision Z.
+        # Two of its terms mirror each other, so one is taken twice and the sum made symmetric.
         half = np.dot(precision, informed)
         inner = precision - 0.5 * np.dot(precision, np.dot(remaining, precision))
+        if len(tally):
+            _add_scaled(2 * inner, inputs.noise_scale[t], tally[inputs.watch[t]], size)
         for i in range(channels):
             for j in range(channels):
                 for k in range(j, size, channels):
                     half[i, k] -= inner[i, j] * readout[k]
-        flipped = np.empty((size, size))
         for k in range(size):
-            for i in range(channels):
-                row[i] = half[i, k]
-            for block in range(0, size, channels):
-                for i in range(channels):
-                    at = np.uint64(block + i)
-                    flipped[k, at] = row[i] * readout[at]
-        for k in range(size):
-            own, i = readout[k], k % channels
-            for j in range(size):
-                insight[k, j] = later[k, j] - own * half[i, j] - flipped[k, j]
-        if t % 8 == 0:
-            _symmetrise(insight)
+            twice, i = 2 * readout[k], k % channels
+            if twice != 0:
+                for j in range(size):
+                    insight[k, j] -= twice * half[i, j]
+        _symmetrise(insight)
     return variances
 
 

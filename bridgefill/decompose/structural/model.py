@@ -11,8 +11,8 @@ import numpy as np
 from bridgefill.decompose.structural import kalman
 from bridgefill.decompose.structural.basis import Basis
 from bridgefill.decompose.structural.daily import look_up
-from bridgefill.decompose.structural.whittle import NOISE_FLOOR, matrix_root
-from bridgefill.record import Floats, Ints
+from bridgefill.decompose.structural.whittle import NOISE_FLOOR, matrix_power
+from bridgefill.record import DAY, Floats, Ints
 from bridgefill.threads import blocks
 
 # The daily swing grows and shrinks with the weather, mostly in all channels at once.
@@ -32,6 +32,20 @@ class Smoothed(NamedTuple):
     """Each reading's distance from its forecast, in standard deviations; NaN where missing."""
 
 
+def _swing_decay(day: float) -> float:
+    return np.exp(-1 / (_SWING_MEMORY_DAYS * day))
+
+
+def with_swing(shocks: Floats, oscillators: int, day: float) -> Floats:
+    """Shocks that were fitted without a swing, with a first guess at its pair."""
+    channels = shocks.shape[-1] // 2
+    shocks = np.pad(shocks, ((0, 0), (0, 1), (0, 0), (0, 0)))
+    shocks[:, :oscillators] *= _OSCILLATOR_SHARE**2
+    alike = _SWING_SHARED + (1 - _SWING_SHARED) * np.eye(channels)
+    shocks[:, -1, :channels, :channels] = _SWING_SPREAD**2 * (1 - _swing_decay(day) ** 2) * alike
+    return shocks
+
+
 @dataclass(frozen=True)
 class Model:
     """Works on standardised channels. Every field is an array, so a bundle can store it."""
@@ -39,6 +53,7 @@ class Model:
     memories: Floats
     oscillators: Floats
     shocks: Floats
+    """(watches, pairs, 2 channels, 2 channels). The watches divide the day equally."""
     timing: Floats
     """The clock at phase zero of the tables, and the slots in a day."""
     profile: Floats
@@ -56,23 +71,30 @@ class Model:
         return self.profile.shape[1]
 
     @cached_property
+    def sources(self) -> Floats:
+        """The basis's, and one more pair that drives the swing if there is one."""
+        if not len(self.swing):
+            return self.basis.sources
+        sources = np.insert(np.pad(self.basis.sources, ((0, 1), (0, 0), (0, 0))), -1, 0, axis=2)
+        sources[-1, 0, -2] = 1
+        return sources
+
+    @cached_property
+    def mixing(self) -> Floats:
+        """(pairs, 2 channels, states and noises): where each channel's shocks enter."""
+        return np.kron(self.sources, np.eye(self.channels)).astype(float)
+
+    @cached_property
     def system(self) -> kalman.System:
         basis, channels = self.basis, self.channels
-        sources = basis.sources.copy()
         keep = np.r_[basis.turn.real, basis.turn.real, basis.decay]
-        swing = np.zeros((0, 0))
         if len(self.swing):
-            sources[: len(basis.turn)] *= _OSCILLATOR_SHARE
-            keep = np.r_[keep, np.exp(-1 / (_SWING_MEMORY_DAYS * self.timing[1]))]
-            alike = _SWING_SHARED + (1 - _SWING_SHARED) * np.eye(channels)
-            swing = _SWING_SPREAD**2 * (1 - keep[-1] ** 2) * alike
-        by_pair = self.shocks.reshape(len(sources), 2, channels, 2, channels)
-        joint = np.einsum("qas,qaibj,qbt->sitj", sources, by_pair, sources, optimize=True)
-        size = len(basis.readout) * channels
-        joint = joint.reshape(size + channels, -1)
-        shocks = np.pad(joint[:size, :size], (0, len(swing)))
-        shocks[size:, size:] = swing
-        noise = joint[size:, size:] + NOISE_FLOOR * np.eye(channels)
+            keep = np.r_[keep, _swing_decay(self.timing[1])]
+        size = len(keep) * channels
+        entering = (self.shocks @ self.mixing).reshape(len(self.shocks), -1, size + channels)
+        joint = self.mixing.reshape(-1, size + channels).T @ entering
+        shocks = joint[:, :size, :size].copy()
+        noise = joint[:, size:, size:] + NOISE_FLOOR * np.eye(channels)
         return kalman.System(keep.repeat(channels), basis.turn.imag.repeat(channels), shocks, noise)
 
     @cached_property
@@ -84,7 +106,7 @@ class Model:
 
     @cached_property
     def _prior(self) -> Floats:
-        doubt, power = self.system.shocks, self._transition
+        doubt, power = self.system.shocks.mean(axis=0), self._transition
         for _ in range(14):
             doubt, power = doubt + power @ doubt @ power.T, power @ power
         return doubt + np.diag(_UNKNOWN_LEVEL * (self.system.keep == 1))
@@ -98,7 +120,7 @@ class Model:
             return fixed
         return np.hstack([fixed, look_up(self.swing, clock - self.timing[0])])
 
-    def _inputs(self, values: Floats, clock: Floats) -> kalman.Inputs:
+    def inputs(self, values: Floats, clock: Floats) -> kalman.Inputs:
         since = clock - self.timing[0]
         shock_scale = np.ones((len(clock), len(self.system.keep) // self.channels, self.channels))
         shock_scale[:, : len(self.basis.readout)] = look_up(self.shock_scale, since)[:, None]
@@ -107,9 +129,10 @@ class Model:
             self._readout(clock),
             shock_scale.reshape(len(clock), len(self.system.keep)),
             np.ascontiguousarray(look_up(self.noise_scale, since)),
+            ((since + 0.5) * (len(self.shocks) / DAY) // 1).astype(np.int64) % len(self.shocks),
         )
 
-    def _start(self) -> tuple[Floats, Floats]:
+    def start(self) -> tuple[Floats, Floats]:
         return np.zeros(len(self.system.keep)), self._prior.copy()
 
     def _blocks(self, slots: int) -> list[slice]:
@@ -118,35 +141,37 @@ class Model:
     def _filter(
         self, values: Floats, clock: Floats, state: Floats, doubt: Floats
     ) -> kalman.Filtered:
-        return kalman.run_filter(self.system, self._inputs(values, clock), state, doubt)
+        return kalman.run_filter(self.system, self.inputs(values, clock), state, doubt)
 
     def smooth(self, values: Floats, clock: Floats, variances: bool = True) -> Smoothed:
         """Every cell, given all readings. Long runs are filtered twice, to bound the memory."""
         slots = len(values)
         # All parts but the last are filtered twice, so the last is a full one.
         parts = [slice(slots - part.stop, slots - part.start) for part in self._blocks(slots)[::-1]]
-        starts = [self._start()]
+        starts = [self.start()]
         for part in parts[:-1]:
             starts.append((starts[-1][0].copy(), starts[-1][1].copy()))
             self._filter(values[part], clock[part], *starts[-1])
         out = Smoothed(*np.zeros((3, *values.shape)))
-        pull, insight = np.zeros_like(starts[0][0]), np.zeros_like(starts[0][1])
+        pull, insight = map(np.zeros_like, starts[0])
         for part, start in zip(parts[::-1], starts[::-1]):
-            inputs = self._inputs(values[part], clock[part])
+            inputs = self.inputs(values[part], clock[part])
             past = kalman.run_filter(self.system, inputs, *start)
-            means = kalman.smooth_means(self.system, inputs, past, pull)
+            means, _ = kalman.smooth_means(self.system, inputs, past, pull)
             out.mean[part] = means + self.cycle(clock[part])
             expected = np.einsum("tii->ti", past.covariance)
             out.surprise[part] = (inputs.readings - past.mean) / np.sqrt(expected)
             if variances:
-                out.variance[part] = kalman.smooth_variances(self.system, inputs, past, insight)
+                out.variance[part] = kalman.smooth_variances(
+                    self.system, inputs, past, insight, np.empty((0, 0, 0))
+                )
         return out
 
     def forecast(
         self, values: Floats, clock: Floats, starts: Ints, lengths: Ints
     ) -> list[tuple[Floats, Floats]]:
         """Mean and variance of the slots from each of the rising `starts`, given earlier slots."""
-        state, doubt = self._start()
+        state, doubt = self.start()
         forecasts, done = [], 0
         for start, length in zip(starts, lengths):
             for part in self._blocks(start - done):
@@ -161,7 +186,7 @@ class Model:
 
     def paths(self, values: Floats, clock: Floats, starts: Ints, length: int) -> Floats:
         """The means of `forecast` for many starts at once: (starts, length, channels)."""
-        start = self._start()
+        start = self.start()
         parts = self._blocks(starts.max())
         states = np.concatenate([self._filter(values[p], clock[p], *start).state for p in parts])
         states, readout, means = states[starts - 1], self._readout(clock), []
@@ -173,18 +198,21 @@ class Model:
 
     def simulate(self, clock: Floats, random: np.random.Generator) -> Floats:
         """A record that the model might have made, without its mean daily profile."""
-        inputs = self._inputs(np.zeros((len(clock), self.channels)), clock)
-        states = random.standard_normal(inputs.readout.shape) @ matrix_root(self.system.shocks)
-        states *= inputs.shock_scale
+        inputs = self.inputs(np.zeros((len(clock), self.channels)), clock)
+        draws = np.empty((len(clock), self.mixing.shape[-1]))
+        for watch, roots in enumerate(matrix_power(self.shocks, 0.5) @ self.mixing):
+            roots, own = np.concatenate(roots), np.flatnonzero(inputs.watch == watch)
+            draws[own] = random.standard_normal((len(own), len(roots))) @ roots
+        states = draws[:, : -self.channels] * inputs.shock_scale
         kalman.accumulate(self.system, states)
         signal = (states * inputs.readout).reshape(len(clock), -1, self.channels).sum(axis=1)
-        noise = random.standard_normal(signal.shape) @ matrix_root(self.system.noise)
-        return signal + noise * inputs.noise_scale
+        return signal + draws[:, -self.channels :] * inputs.noise_scale
 
     def source_spectra(self, frequency: Floats) -> Floats:
         """(frequencies, pairs, channels): the power that each pair gives each first difference."""
         response = self.basis.response(frequency)
-        by_pair = self.shocks.reshape(-1, 2, self.channels, 2, self.channels)
+        all_day = self.shocks[:, : response.shape[1]].mean(axis=0)
+        by_pair = all_day.reshape(-1, 2, self.channels, 2, self.channels)
         own = np.einsum("qaibi->qabi", by_pair)
         power = np.einsum("fqa,fqb,qabi->fqi", response, response.conj(), own, optimize=True)
         return np.maximum(power.real, 1e-300)

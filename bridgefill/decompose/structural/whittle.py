@@ -16,10 +16,11 @@ _SCEPTICISM = 0.7
 NOISE_FLOOR = 1e-8
 
 
-def matrix_root(matrices: Floats) -> Floats:
+def matrix_power(matrices: Floats, exponent: float) -> Floats:
+    """Of symmetric matrices that only rounding could make negative."""
     values, vectors = np.linalg.eigh(matrices)
-    roots = np.sqrt(np.maximum(values, np.abs(values[..., -1:]) * 1e-15))
-    return (vectors * roots[..., None, :]) @ vectors.mT
+    powers = np.maximum(values, np.abs(values[..., -1:]) * 1e-15) ** exponent
+    return (vectors * powers[..., None, :]) @ vectors.mT
 
 
 def _band_edges(basis: Basis, slots: int) -> Ints:
@@ -83,6 +84,6 @@ def fit_shocks(
         seen = onto_sources(precision @ (observed + floor + imagined * unrelated) @ precision)
         factor = np.linalg.cholesky((expected + expected.mT) / 2 * (1 + 1e-7 * diagonal))
         whitened, back = factor.mT @ shocks, np.linalg.inv(factor)
-        shocks = back.mT @ matrix_root(whitened @ seen @ whitened.mT) @ back
+        shocks = back.mT @ matrix_power(whitened @ seen @ whitened.mT, 0.5) @ back
         shocks *= used[:, None] * used[:, :, None]
     return shocks
