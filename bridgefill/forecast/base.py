@@ -43,8 +43,8 @@ class Forecaster(ABC):
     def carry(self, series: Series, gaps: Gaps, forward: bool) -> Carried:
         """Forecast gaps that are NaN in the series; if `forward`, from earlier slots alone."""
 
-    def refit(self, series: Series, since: int) -> None:  # noqa: B027 - most have nothing to do
-        """Update what is cheap to, once the backtest has given back what it hid from `since` on."""
+    def finish(self, series: Series, targets: Sequence[int], since: int) -> None:  # noqa: B027
+        """Learn more, if it can, once the backtest has given back what it hid from `since` on."""
 
     def knows(self, channels: Ints) -> Bools:
         """Whether fitting has prepared it for each of these channels."""

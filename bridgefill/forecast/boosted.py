@@ -57,8 +57,9 @@ def _rehearsal_mask(
 
 
 class Boosted(Kriging):
-    def fit(self, series: Series, targets: Sequence[int]) -> None:
-        super().fit(series, targets)
+    def finish(self, series: Series, targets: Sequence[int], since: int) -> None:
+        # Trees learn one model's errors, so they wait for the final one.
+        super().finish(series, targets, since)
         for index, group in self.groups.items():
             eras = [era for era in self.eras if era.group == index and self._is_whole(era)]
             readings = np.count_nonzero(~np.isnan(series.values[:, group.members]), axis=0)

@@ -79,9 +79,12 @@ class Kriging(Forecaster):
                     f"group{index}", {k: np.array(v) for k, v in group._asdict().items()}
                 )
         self.eras = []
-        self.refit(series, 0)
+        self._fit_eras(series, 0)
 
-    def refit(self, series: Series, since: int) -> None:
+    def finish(self, series: Series, targets: Sequence[int], since: int) -> None:
+        self._fit_eras(series, since)
+
+    def _fit_eras(self, series: Series, since: int) -> None:
         era_slots = np.clip(_ERA_DAYS * series.day, *_ERA_SLOTS)
         edges = np.linspace(0, len(series), max(1, round(len(series) / era_slots)) + 1).astype(int)
         edges = edges[edges.searchsorted(since, side="right") - 1 :]

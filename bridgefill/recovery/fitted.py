@@ -86,8 +86,8 @@ class Fitted:
             for pipeline in progress.track(fitted.pipelines, "Fitting"):
                 pipeline.forecaster.fit(trial.series, varying)
             fitted._learn_from(trial)
-            for pipeline in fitted.pipelines if len(trial.gaps) else ():
-                pipeline.forecaster.refit(clean, first)
+            for pipeline in progress.track(fitted.pipelines, "Finishing"):
+                pipeline.forecaster.finish(clean, varying, first)
         return fitted
 
     def screen(self, series: Series, forward: bool = False) -> Screened:
