@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -11,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from bridgefill.errors import BridgefillError, InputError
+from bridgefill.forecast.base import Carried
 from bridgefill.forecast.neighbours import likeness
 from bridgefill.forecast.sided import Side, SidedForecaster
-from bridgefill.record import Floats, Ints, Series
+from bridgefill.record import Floats, Gaps, Ints, Series
 
 _CONTEXT = 1024
 _COVARIATES = 3
@@ -44,6 +46,14 @@ def _pipeline(name: str, device: str) -> Any:
     return pipeline
 
 
+def _fastest_precision(pipeline: Any) -> AbstractContextManager[Any]:
+    """bfloat16 on a CPU that has it: much faster, and it errs by far less than the model does."""
+    import torch
+
+    native = pipeline.model.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast("cpu", torch.bfloat16, enabled=native)
+
+
 class Chronos(SidedForecaster):
     shortest_in_blend = 5
     backtest_gaps = 3
@@ -57,6 +67,11 @@ class Chronos(SidedForecaster):
 
     def neighbours(self, channel: int) -> list[int]:
         return self.state["covariates"][channel].tolist()
+
+    def carry(self, series: Series, gaps: Gaps, forward: bool) -> Carried:
+        # The weights are cast once for each such block, so it spans all the gaps.
+        with _fastest_precision(_pipeline(self.settings.chronos_model, self.settings.device)):
+            return super().carry(series, gaps, forward)
 
     def forecast(self, side: Side, origins: Ints, steps: int) -> tuple[Floats, Floats]:
         pipeline = _pipeline(self.settings.chronos_model, self.settings.device)

@@ -10,6 +10,7 @@ from bridgefill.record import Floats
 from bridgefill.recovery.backtest import Trial
 from bridgefill.recovery.kinds import CLASSES
 
+BASELINE_PRIOR = 0.03
 # A backtest has few gaps, so each channel and class borrows from the others, and from the prior.
 _FROM_OTHER_CHANNELS = 0.1
 _FROM_OTHER_CLASSES = 0.05
@@ -74,9 +75,9 @@ def learn_weights(trial: Trial, values: Floats, prior: Floats) -> Floats:
     gram += np.eye(count) * np.where(allowed, 1e-3, 1e12)[:, None] * (evidence[..., None] + 1)
     risk = np.einsum("ckii->cki", gram)
     # A candidate loses credit with its error, faster as the evidence or the error grows.
-    severity = np.where(prior < 1, _SEVERITY, _SEVERITY * (evidence + 1) / (evidence + _SURE_AFTER))
+    sureness = np.where(prior > BASELINE_PRIOR, (evidence + 1) / (evidence + _SURE_AFTER), 1)
     behind = np.log(risk / risk.min(axis=-1, keepdims=True))
-    belief = prior * np.exp(-severity * behind * np.maximum(behind, 1))
+    belief = prior * np.exp(-_SEVERITY * sureness * behind * np.maximum(behind, 1))
     belief /= belief.sum(axis=-1, keepdims=True)
     weights = (evidence * _best_mix(gram) + _PRIOR_GAPS * belief) / (evidence + _PRIOR_GAPS)
     weights[weights < _NEGLIGIBLE] = 0

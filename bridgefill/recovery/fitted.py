@@ -13,7 +13,7 @@ from bridgefill.faults import Limits, Screened, measure_limits, screen
 from bridgefill.forecast.base import State, nest, unnest
 from bridgefill.record import Bools, Floats, Gaps, Series
 from bridgefill.recovery import backtest
-from bridgefill.recovery.blend import learn_weights
+from bridgefill.recovery.blend import BASELINE_PRIOR, learn_weights
 from bridgefill.recovery.intervals import Calibration, calibrate
 from bridgefill.recovery.kinds import (
     BANDS,
@@ -30,7 +30,8 @@ from bridgefill.regroup.splitter import Splitter
 from bridgefill.settings import Settings
 from bridgefill.threads import single_threaded_blas
 
-_BASELINE_PRIOR = 0.03
+# For each kind of gap. It forecasts as well as kriging, but cannot weigh both edges at once.
+_CHRONOS_BESIDE_KRIGING = (0.1, 0.2, 0.6)
 
 
 class Filled(NamedTuple):
@@ -120,8 +121,11 @@ class Fitted:
     def _prior(self) -> Floats:
         shortest = np.tile((1, *LENGTH_EDGES), len(KINDS))
         prior = np.empty((CLASSES, self.candidates))
+        kriged = any(pipeline.method.decompose == "structural" for pipeline in self.pipelines)
         for index, pipeline in enumerate(self.pipelines[:-1]):
-            prior[:, index] = _BASELINE_PRIOR if pipeline.method.forecast in BASELINES else 1
+            prior[:, index] = BASELINE_PRIOR if pipeline.method.forecast in BASELINES else 1
+            if kriged and pipeline.method.forecast == "chronos2":
+                prior[:, index] = np.repeat(_CHRONOS_BESIDE_KRIGING, BANDS)
             prior[shortest < pipeline.forecaster.shortest_in_blend, index] = 0
         return np.where(prior.any(axis=1, keepdims=True), prior, 1)
 
