@@ -71,9 +71,13 @@ def test_a_vibration_is_carried_across_a_gap():
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1e-6, 0), (1, 1e6), (40, -7)])
-def test_scaling_or_shifting_a_record_does_only_that_to_the_fills(gappy, scale, shift):
-    plain, moved = recover(gappy).ledger, recover(gappy * scale + shift).ledger
-    np.testing.assert_allclose((moved["value"] - shift) / scale, plain["value"], atol=1e-4)
+# Rounding can put one of the trees' lessons on the other side of a threshold.
+@pytest.mark.parametrize(("method", "near"), [("structural", 1e-5), ("auto", 0.005)])
+def test_scaling_or_shifting_a_record_does_only_that_to_the_fills(
+    gappy, scale, shift, method, near
+):
+    plain, moved = (recover(x, method=method).ledger for x in (gappy, gappy * scale + shift))
+    np.testing.assert_allclose((moved["value"] - shift) / scale, plain["value"], atol=near)
     np.testing.assert_allclose((moved["upper"] - shift) / scale, plain["upper"], atol=0.02)
     same = ["time", "channel", "method", "gap_length", "kind", "sides", "neighbours"]
     pd.testing.assert_frame_equal(moved[same], plain[same])

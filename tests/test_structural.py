@@ -74,7 +74,7 @@ def test_a_link_that_reverses_at_night_is_learnt():
 
 
 def test_folds_equal_their_stretches_smoothed_apart(fitted, truth, monkeypatch):
-    monkeypatch.setattr(folds, "_FOLD_COST", 4000)
+    monkeypatch.setattr(folds, "_FOLD_COST", 3000)
     model, values = fitted[0], ((truth - truth.mean()) / truth.std()).to_numpy()
     series = Series(values, 600, 600.0 * np.arange(len(values)))
     hidden = np.random.default_rng(0).random(values[folds.fold_slots(model, series)[0]].shape) < 0.3

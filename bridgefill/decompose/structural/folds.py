@@ -24,6 +24,7 @@ class Fold(NamedTuple):
     slots: slice
     mean: Floats
     pulls: Floats
+    surprise: Floats
 
 
 def fold_slots(model: Model, series: Series) -> list[slice]:
@@ -55,7 +56,7 @@ class Folds:
             state, pull = np.zeros((2, len(system.keep)))
             kalman.filter_means(system, inputs, state, self.past)
             mean, pulls = kalman.smooth_means(system, inputs, self.past, pull)
-            yield Fold(slots, mean + self.cycle[slots], pulls)
+            yield Fold(slots, mean + self.cycle[slots], pulls, self.past.surprise(readings))
 
     def pull_covariances(self) -> Floats:
         """Summed over one fold's slots, for each watch."""

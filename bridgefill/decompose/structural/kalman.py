@@ -46,6 +46,9 @@ class Filtered(NamedTuple):
     state: Floats
     """After the slot's readings."""
 
+    def surprise(self, readings: Floats) -> Floats:
+        return (readings - self.mean) / np.sqrt(np.einsum("tii->ti", self.covariance))
+
 
 @kernel
 def _advance(keep: Floats, swap: Floats, x: Floats, out: Floats) -> None:

@@ -159,8 +159,7 @@ class Model:
             past = kalman.run_filter(self.system, inputs, *start)
             means, _ = kalman.smooth_means(self.system, inputs, past, pull)
             out.mean[part] = means + self.cycle(clock[part])
-            expected = np.einsum("tii->ti", past.covariance)
-            out.surprise[part] = (inputs.readings - past.mean) / np.sqrt(expected)
+            out.surprise[part] = past.surprise(inputs.readings)
             if variances:
                 out.variance[part] = kalman.smooth_variances(
                     self.system, inputs, past, insight, np.empty((0, 0, 0))
