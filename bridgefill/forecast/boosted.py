@@ -70,12 +70,12 @@ class Boosted(Kriging):
                 if readings[local] >= _FEWEST_READINGS
             ]
             if eras and learners:
-                self._learn(series, eras, learners)
+                self._learn(series, eras, learners, readings)
 
     def _is_whole(self, era: Era) -> bool:
         return len(era.members) == len(self.state[f"group{era.group}/members"])
 
-    def _learn(self, series: Series, eras: list[Era], learners: list[int]) -> None:
+    def _learn(self, series: Series, eras: list[Era], learners: list[int], readings: Ints) -> None:
         looks_ahead = min(len(eras), 4)
         # The trees gain about a percent, which is not worth minutes on a wide record.
         rehearsed = _REHEARSED_SLOTS * (1 if series.values.shape[1] <= _NARROW else 0.5)
@@ -115,10 +115,9 @@ class Boosted(Kriging):
             order = random.permutation(len(error))
             target = np.clip(error / size[reach], -_OUTLIER, _OUTLIER)[order]
             forest = grow(columns.take(order, 1), target, random)
-            channel = eras[0].members[local]
-            readings = min(np.count_nonzero(~np.isnan(series.values[:, channel])), rehearsed)
-            trust = _FULL_TRUST * readings / (readings + _HALF_TRUSTED_READINGS)
-            return nest(f"{way}{channel}", forest._asdict() | {"size": trust * size})
+            evidence = min(readings[local], rehearsed)
+            trust = _FULL_TRUST * evidence / (evidence + _HALF_TRUSTED_READINGS)
+            return nest(f"{way}{eras[0].members[local]}", forest._asdict() | {"size": trust * size})
 
         for learnt in spread(learn, [(way, local) for way in by_way for local in learners]):
             self.state |= learnt

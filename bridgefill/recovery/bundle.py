@@ -65,12 +65,13 @@ def read_bundle(path: Path) -> tuple[dict[str, Any], State]:
 
 def _shocks_by_watch(arrays: State) -> State:
     """Format 1 has one set of shocks for the whole day, and leaves out the swing's."""
-    from bridgefill.decompose.structural.model import with_swing
-
     migrated = {}
     for name in filter(re.compile(r"pipeline\d+/era\d+/shocks").fullmatch, arrays):
         era, shocks = unnest(name.removesuffix("/shocks"), arrays), arrays[name][None]
         if len(era["swing"]):
+            # It loads Numba, which a bundle of other methods should not wait for.
+            from bridgefill.decompose.structural.model import with_swing
+
             shocks = with_swing(shocks, len(era["oscillators"]), era["timing"][1])
         migrated[name] = shocks
     return migrated
