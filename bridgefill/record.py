@@ -152,6 +152,8 @@ class Record:
     dated: bool
     barred: Mapping[str, Gaps] = field(default_factory=dict)
     """Cells that look missing but must not be filled, by the reason."""
+    zone: str | None = None
+    """Where `times` are UTC, the local zone: a name such as Europe/Berlin, or +01:00."""
 
     @property
     def main_stretch(self) -> Stretch:

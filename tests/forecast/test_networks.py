@@ -12,7 +12,7 @@ from bridgefill.forecast.networks.models import Net, PerComponent
 from bridgefill.forecast.networks.training import Examples, predict, squared_errors, train
 from bridgefill.recovery.methods import NETWORKS
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
+sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
 from plain_lstm_informer import PlainLstmInformer
 
 SMALL = Network(

@@ -9,7 +9,7 @@ import pytest
 import bridgefill
 from bridgefill.recovery import bundle as bundle_module
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 
 
 @pytest.mark.parametrize(
