@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core import event
 
-from bridgefill import progress
+from bridgefill import __version__, progress
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,7 +22,31 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
 
 
+def _ingredients(module: ModuleType, seen: set[str]) -> Iterator[bytes]:
+    """What compiling can copy into a module's kernels: its source, the constants that it imports,
+    and the same of each module from which it imports kernels."""
+    seen.add(module.__name__)
+    yield Path(inspect.getfile(module)).read_bytes()
+    package = module.__name__.partition(".")[0]
+    for name, value in list(vars(module).items()):
+        if isinstance(value, np.ndarray):
+            yield value.tobytes()
+        elif isinstance(value, int | float | tuple | np.number) and name.lstrip("_").isupper():
+            yield repr(value).encode()
+        elif inspect.ismodule(value) or hasattr(value, "__wrapped__"):
+            home = value.__name__ if inspect.ismodule(value) else value.__module__
+            if home.startswith(f"{package}.") and home not in seen:
+                yield from _ingredients(sys.modules[home], seen)
+
+
 def kernel(function: Function) -> Function:
+    # Numba notices a change to the kernel's own file only. Its cache files are named after the
+    # function, so a digest in that name makes it notice everything else.
+    recipe = (__version__, numba.config.BOUNDSCHECK, Path(__file__).read_bytes())
+    digest = hashlib.sha256(repr(recipe).encode())
+    for ingredient in _ingredients(sys.modules[function.__module__], set()):
+        digest.update(ingredient)
+    function.__qualname__ += f"_{digest.hexdigest()[:10]}"
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
