@@ -1,0 +1,218 @@
+"""A vector autoregression, and what it says of missing cells.
+
+    x[t] = A[1] x[t-1] + ... + A[p] x[t-p] + e[t],    e[t] ~ N(0, S)
+
+It is kept as the filter W that whitens it: W[0] x[t] + ... + W[p] x[t-p] ~ N(0, I). The log density
+of a record is minus half the sum of those squares. So the missing cells are jointly normal, with a
+banded precision matrix, and their mean minimises the sum (Janssen, Veldhuis and Vries, 1986).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.linalg import blas, lapack
+
+from bridgefill.record import Array, Floats, Ints, bridge
+from bridgefill.threads import blocks
+
+# More rows than this barely sharpen the coefficients, and cost in proportion.
+_MOST_ROWS = 30_000
+# Smaller blocks cost more in calls than they save in arithmetic.
+_SMALLEST_BLOCK = 48
+# Keeps twin channels, whose innovations are one and the same, from making a matrix singular.
+_JITTER = 1e-10
+
+
+def lagged(values: Floats, order: int) -> Floats:
+    """A view whose row r is x[r], ..., x[r + order] side by side: the lags, then their target."""
+    flat = np.ascontiguousarray(values).ravel()
+    return sliding_window_view(flat, (order + 1) * values.shape[1])[:: values.shape[1]]
+
+
+def lag_products(values: Floats, order: int, weights: Floats) -> Floats:
+    """The weighted mean of the outer products of `lagged` rows. There is a weight for each row."""
+    rows, used = lagged(values, order), np.flatnonzero(weights)
+    used = used[np.linspace(0, len(used) - 1, min(len(used), _MOST_ROWS)).astype(int)]
+    products = np.zeros((rows.shape[1],) * 2)
+    for block in blocks(len(used), 2048):
+        scaled = rows[used[block]]
+        scaled *= np.sqrt(weights[used[block], None])
+        products += scaled.T @ scaled
+    return products / max(weights[used].sum(), 1e-300)
+
+
+class Interpolated(NamedTuple):
+    """Shaped like the record. A cell that was read keeps its value, and has no variance."""
+
+    mean: Floats
+    variance: Floats
+
+
+class _Block(NamedTuple):
+    """One block row of the Cholesky factor of the missing cells' precision."""
+
+    cells: slice
+    diagonal: Floats
+    coupling: Floats | None
+    """The block to its right; None where the next cells are out of reach."""
+
+
+@dataclass(frozen=True)
+class Autoregression:
+    """Works on channels of zero mean and about unit variance."""
+
+    whitener: Floats
+    """W: (order + 1, innovations, channels), by lag."""
+
+    @classmethod
+    def from_products(cls, products: Floats, channels: int, ridge: float = 1e-6) -> Autoregression:
+        """Least squares from `lag_products`, with a `ridge` penalty on the coefficients."""
+        past = len(products) - channels
+        gram = products[:past, :past] + ridge * np.eye(past)
+        residual = np.r_[-np.linalg.solve(gram, products[:past, past:]), np.eye(channels)]
+        return cls.from_residual(residual, products)
+
+    @classmethod
+    def from_residual(cls, residual: Floats, products: Floats) -> Autoregression:
+        """`residual` turns a row of `lagged` into its innovations, of any covariance."""
+        channels = residual.shape[1]
+        covariance = residual.T @ products @ residual
+        covariance += np.diag(1e-6 * covariance.diagonal() + _JITTER)
+        white = np.linalg.solve(np.linalg.cholesky(covariance), residual.T)
+        return cls(white.reshape(channels, -1, channels).swapaxes(0, 1)[::-1].copy())
+
+    @classmethod
+    def fit(
+        cls, values: Floats, order: int, weights: Floats | None = None, ridge: float = 1e-6
+    ) -> Autoregression:
+        """To a record with NaN in its gaps. `weights` has one for each slot's innovation."""
+        weights = read_rows(values, order) * (1 if weights is None else weights[order:])
+        products = lag_products(bridge(values), order, weights)
+        return cls.from_products(products, values.shape[1], ridge)
+
+    @property
+    def order(self) -> int:
+        return len(self.whitener) - 1
+
+    def innovations(self, values: Floats) -> Floats:
+        """The whitened innovations of a complete record, which is held level before its start."""
+        padded = np.pad(values, ((self.order, 0), (0, 0)), mode="edge")
+        return _convolve(padded, self.whitener[::-1].mT)
+
+    def score(self, innovations: Floats) -> Floats:
+        """W' e: for each cell, the slope of half the innovations' sum of squares."""
+        return _convolve(np.pad(innovations, ((0, self.order), (0, 0))), self.whitener)
+
+    @property
+    def precision(self) -> Floats:
+        """[d, i, j] links channel i at one slot with channel j, d slots later."""
+        return self._partial_precision[-1, :-1]
+
+    @cached_property
+    def _partial_precision(self) -> Floats:
+        """[m, d, i, j]: `precision` where the record ends m slots after the later cell.
+
+        One more value of d holds zeros, for cells that are out of each other's reach.
+        """
+        size, _, channels = self.whitener.shape
+        terms = np.zeros((size, size + 1, channels, channels))
+        for lag, weights in enumerate(self.whitener):
+            terms[lag, : size - lag] = self.whitener[lag:].mT @ weights
+        return np.cumsum(terms, axis=0)
+
+    def interpolate(self, values: Floats, variances: bool = True) -> Interpolated:
+        """Every missing cell, given all readings. The first slot's are taken from the nearest."""
+        mean, variance = bridge(values), np.zeros(values.shape)
+        slot, channel = np.nonzero(np.isnan(values[1:]))
+        slot += 1
+        slope = self.score(self.innovations(mean))[slot, channel]
+        for chain in self._factorise(slot, channel, len(values)):
+            cells = slice(chain[0].cells.start, chain[-1].cells.stop)
+            mean[slot[cells], channel[cells]] -= _solve(chain, slope)
+            if variances:
+                variance[slot[cells], channel[cells]] = _inverse_diagonal(chain)
+        return Interpolated(mean, variance)
+
+    def _links(self, slot: Ints, channel: Ints, slots: int, rows: slice, columns: slice) -> Floats:
+        """A block of the precision of the listed cells. Only its upper triangle is right."""
+        size, _, channels = self.whitener.shape
+        apart = np.clip(slot[columns] - slot[rows, None], 0, size)
+        apart += np.minimum(slots - 1 - slot[columns], size - 1) * (size + 1)
+        apart *= channels**2
+        apart += channel[rows, None] * channels + channel[columns]
+        return self._partial_precision.take(apart)
+
+    def _factorise(self, slot: Ints, channel: Ints, slots: int) -> Iterator[list[_Block]]:
+        """Independent chains of blocks, in which each block reaches only the next."""
+        reach = slot.searchsorted(slot + self.order, side="right")
+        edges = [0]
+        while (first := edges[-1]) < len(slot):
+            needed = reach[first - 1] if first else 0
+            edges.append(min(len(slot), max(needed, first + _SMALLEST_BLOCK)))
+        parts = [slice(*edge) for edge in pairwise(edges)]
+        chain: list[_Block] = []
+        for own, later in zip(parts, [*parts[1:], None]):
+            block = self._links(slot, channel, slots, own, own)
+            block.flat[:: len(block) + 1] *= 1 + _JITTER
+            if chain:
+                block = blas.dsyrk(-1.0, chain[-1].coupling, 1.0, block, trans=1)
+            factor, failed = lapack.dpotrf(block)
+            if failed:
+                raise np.linalg.LinAlgError("the autoregression is singular")
+            if later and reach[own.stop - 1] > own.stop:
+                links = self._links(slot, channel, slots, own, later)
+                chain.append(_Block(own, factor, blas.dtrsm(1.0, factor, links, trans_a=1)))
+            else:
+                yield [*chain, _Block(own, factor, None)]
+                chain = []
+
+
+def read_rows(values: Floats, order: int) -> Floats:
+    """1 for each row of `lagged` whose target was read as fully as usual, and most of its lags."""
+    read = np.mean(~np.isnan(values), axis=1)
+    seen = np.r_[0, np.cumsum(read)]
+    usual = np.median(read[read > 0]) if read.any() else 1
+    lags = (seen[order + 1 :] - seen[: -order - 1]) / (order + 1)
+    rows = (read[order:] >= usual) & (lags > 0.8 * usual)
+    return (rows if rows.mean() > 0.1 else read[order:] > 0).astype(float)
+
+
+def _convolve(padded: Floats, taps: Floats) -> Floats:
+    """The sum over j of padded[t + j] @ taps[j]."""
+    rows, matrix = lagged(padded, len(taps) - 1), taps.reshape(-1, taps.shape[2])
+    return np.concatenate([rows[block].copy() @ matrix for block in blocks(len(rows), 512)])
+
+
+def _solve(chain: list[_Block], right: Floats) -> Floats:
+    """Forward, then backward substitution."""
+    halfway, carried = [], 0.0
+    for cells, diagonal, coupling in chain:
+        halfway.append(blas.dtrsv(diagonal, right[cells] - carried, trans=1))
+        carried = 0.0 if coupling is None else halfway[-1] @ coupling
+    solved: list[Array] = []
+    for (_, diagonal, coupling), own in zip(chain[::-1], halfway[::-1]):
+        solved.append(
+            blas.dtrsv(diagonal, own if coupling is None else own - coupling @ solved[-1])
+        )
+    return np.concatenate(solved[::-1])
+
+
+def _inverse_diagonal(chain: list[_Block]) -> Floats:
+    """Takahashi's recursion: each block of the covariance follows from the one after it."""
+    variances, later = [], np.zeros((0, 0))
+    for _, diagonal, coupling in chain[::-1]:
+        inverse = lapack.dtrtri(diagonal)[0]
+        covariance = inverse @ inverse.T
+        if coupling is not None:
+            gain = blas.dtrmm(1.0, inverse, coupling)
+            covariance += gain @ later @ gain.T
+        later = covariance
+        variances.append(covariance.diagonal())
+    return np.concatenate(variances[::-1])
