@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bridgefill.description import Kind
 from bridgefill.errors import InputError
 
 Floats = NDArray[np.float64]
@@ -105,6 +106,18 @@ class Gaps:
         return flags
 
 
+class Declared(NamedTuple):
+    """What the user knows of one channel."""
+
+    kind: Kind | None = None
+    """None leaves it to be recognised from the readings."""
+    low: float = -np.inf
+    high: float = np.inf
+    """Readings outside this range are faults, and fills stay inside it."""
+    rezeros: tuple[float, ...] = ()
+    """When the sensor was given a new zero, in the seconds of `Series.clock`."""
+
+
 @dataclass(frozen=True)
 class Series:
     """What a method sees: channels on one even grid, NaN where there is no reading."""
@@ -113,12 +126,14 @@ class Series:
     step: float
     clock: Floats
     """Seconds at each slot; modulo a day, the time of day."""
+    declared: Mapping[int, Declared] = field(default_factory=dict)
+    """By column, for the channels that the user described."""
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, slots: slice) -> Series:
-        return Series(self.values[slots], self.step, self.clock[slots])
+        return replace(self, values=self.values[slots], clock=self.clock[slots])
 
     @property
     def day(self) -> float:
@@ -129,6 +144,23 @@ class Series:
         values = self.values.copy()
         values[gaps.cells] = np.nan
         return replace(self, values=values)
+
+    def columns(self, chosen: Sequence[int]) -> Series:
+        """Only these channels, numbered afresh."""
+        kept = {new: self.declared[old] for new, old in enumerate(chosen) if old in self.declared}
+        return replace(self, values=self.values[:, list(chosen)], declared=kept)
+
+    def rezeros(self, channel: int) -> Ints:
+        """The first slot at each new zero that the user declared."""
+        slots = self.clock.searchsorted(self.declared.get(channel, Declared()).rezeros)
+        return np.unique(slots[(slots > 0) & (slots < len(self))])
+
+    def out_of_range(self) -> Bools:
+        """The readings outside their channel's declared range."""
+        outside = np.zeros(self.values.shape, bool)
+        for channel, (_, low, high, _) in self.declared.items():
+            outside[:, channel] = (self.values[:, channel] < low) | (self.values[:, channel] > high)
+        return outside
 
 
 class Stretch(NamedTuple):
@@ -154,6 +186,8 @@ class Record:
     """Cells that look missing but must not be filled, by the reason."""
     zone: str | None = None
     """Where `times` are UTC, the local zone: a name such as Europe/Berlin, or +01:00."""
+    declared: Mapping[str, Declared] = field(default_factory=dict)
+    """By name, for the channels that the user described."""
 
     @property
     def main_stretch(self) -> Stretch:
@@ -176,7 +210,8 @@ class Record:
 
     def series(self, grid: Stretch) -> Series:
         slots = slice(grid.start, grid.stop)
-        return Series(self.values[slots], grid.step, self.times[slots] / NANOSECONDS)
+        declared = {i: self.declared[n] for i, n in enumerate(self.channels) if n in self.declared}
+        return Series(self.values[slots], grid.step, self.times[slots] / NANOSECONDS, declared)
 
     def pick(self, names: Sequence[str] | None) -> list[int]:
         """Column numbers of the named channels, or of all."""
