@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal, TypeVar
@@ -40,30 +40,58 @@ def _fits(value: Any, kind: Any) -> bool:
     return isinstance(value, int | float if kind is float else kind)
 
 
+def _in_words(kind: Any) -> str:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is Literal:
+        return " or ".join(map(repr, arguments))
+    if origin in (types.UnionType, typing.Union):
+        return " or ".join(_in_words(each) for each in arguments if each is not types.NoneType)
+    if origin is not None:
+        return f"a list, each item {_in_words(arguments[0])}"
+    words = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+    return words.get(kind, kind.__name__)
+
+
 def check(group: Any) -> None:
     """Refuse a field whose value is of the wrong type or out of bounds."""
     kinds = field_types(type(group))
     for item in dataclasses.fields(group):
         value, kind = getattr(group, item.name), kinds[item.name]
         if not _fits(value, kind):
-            expected = str(getattr(kind, "__name__", "") if isinstance(kind, type) else kind)
-            raise InputError(f"{item.name} takes {expected.removeprefix('typing.')}, not {value!r}")
+            raise InputError(f"{item.name} takes {_in_words(kind)}, not {value!r}")
         low, high = item.metadata.get("min"), item.metadata.get("max", float("inf"))
         for number in value if isinstance(value, list | tuple) else [value]:
             if low is not None and number is not None and not low <= number <= high:
                 raise InputError(f"{item.name} must be between {low} and {high}, not {number}")
 
 
+def refuse_unknown(names: Iterable[str], known: Collection[str], what: str) -> None:
+    for name in (name for name in names if name not in known):
+        import difflib
+
+        near = difflib.get_close_matches(name, known, 1)
+        hint = f"did you mean {near[0]!r}?" if near else f"known here: {', '.join(known)}"
+        raise InputError(f"unknown {what} {name!r}" + f"; {hint}" * (bool(near) or len(known) < 20))
+
+
+def plain(value: Any, kind: Any) -> Any:
+    """A value as its field holds it. In TOML, users leave out quotes and brackets."""
+    listed = isinstance(value, list | tuple)
+    if kind == tuple[str, ...]:
+        return tuple(map(str, value if listed else [value]))
+    if kind in (str, str | None) and (listed or type(value) is int):
+        return ",".join(map(str, value if listed else [value]))
+    return tuple(value) if listed else value
+
+
 def build(kind: type[Group], table: Mapping[str, Any]) -> Group:
     """A settings group from a TOML or JSON table."""
     kinds = field_types(kind)
+    refuse_unknown(table, kinds, "setting")
     values = {}
     for name, value in table.items():
-        if name not in kinds:
-            raise InputError(f"unknown setting {name!r}; known here: {', '.join(kinds)}")
-        if dataclasses.is_dataclass(kinds[name]) and isinstance(value, Mapping):
-            value = build(kinds[name], value)
-        values[name] = tuple(value) if isinstance(value, list) else value
+        nested = dataclasses.is_dataclass(kinds[name]) and isinstance(value, Mapping)
+        values[name] = build(kinds[name], value) if nested else plain(value, kinds[name])
     return kind(**values)
 
 

@@ -5,19 +5,14 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from bridgefill.batch.options import BatchOptions
-from bridgefill.errors import InputError
-from bridgefill.evaluation.options import BenchmarkOptions
-from bridgefill.files.options import ReadOptions
-from bridgefill.recovery.options import RecoverOptions, TrainOptions
-from bridgefill.settings import Settings, build, field_types
+from bridgefill.config import assemble, leaves, load
 
 File = Annotated[
     Path, typer.Argument(metavar="FILE", help="A CSV or Parquet file; - for standard input.")
@@ -47,15 +42,9 @@ Seed = Annotated[
     int, typer.Option(help="Seed of everything random.", min=0, max=2**32 - 1, metavar="N")
 ]
 _Config = Annotated[
-    Path | None, typer.Option(metavar="TOML", help="A site's settings; flags win over them.")
+    Path | None,
+    typer.Option(metavar="TOML", help="A site's settings, channels and events; flags win."),
 ]
-_GROUPS = (ReadOptions, RecoverOptions, TrainOptions, BenchmarkOptions, BatchOptions, Settings)
-
-
-def _leaves(group: Any) -> Iterator[tuple[dataclasses.Field[Any], Any]]:
-    for item in dataclasses.fields(group):
-        kind = field_types(group)[item.name]
-        yield from _leaves(kind) if dataclasses.is_dataclass(kind) else [(item, kind)]
 
 
 def _flag(item: dataclasses.Field[Any], kind: Any) -> inspect.Parameter:
@@ -73,44 +62,6 @@ def _flag(item: dataclasses.Field[Any], kind: Any) -> inspect.Parameter:
     )
 
 
-def _read_config(path: Path) -> dict[str, Any]:
-    """Keys are flags' names. Tables only tidy them, so one file serves every command."""
-    import tomllib
-
-    try:
-        loaded = tomllib.loads(path.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
-    tables = [loaded, *(value for value in loaded.values() if isinstance(value, dict))]
-    settings = {
-        k.replace("-", "_"): v
-        for table in tables
-        for k, v in table.items()
-        if not isinstance(v, dict)
-    }
-    known = {item.name for group in _GROUPS for item, _ in _leaves(group)} | {"strict"}
-    if unknown := sorted(set(settings) - known):
-        raise InputError(f"{path}: unknown setting {unknown[0]!r}")
-    return settings
-
-
-def _table(group: Any, given: dict[str, Any]) -> dict[str, Any]:
-    table = {}
-    for name, kind in field_types(group).items():
-        if dataclasses.is_dataclass(kind):
-            table[name] = _table(kind, given)
-        elif name in given:
-            value = given[name]
-            if kind == tuple[str, ...]:
-                value = [
-                    str(item) for item in (value if isinstance(value, list | tuple) else [value])
-                ]
-            elif kind in (str, str | None) and type(value) in (int, list):
-                value = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-            table[name] = value
-    return table
-
-
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     declared = inspect.signature(command, eval_str=True).parameters
     groups: dict[str, Any] = {
@@ -121,7 +72,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     flags = [
         _flag(item, kind)
         for group in groups.values()
-        for item, kind in _leaves(group)
+        for item, kind in leaves(group)
         if "help" in item.metadata
     ]
     own = [
@@ -131,7 +82,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def wrapper(context: typer.Context, config: Path | None, **values: Any) -> None:
-        given = _read_config(config) if config else {}
+        given = load(config)
         if values.get("model"):
             given.pop("method", None)
         for name, value in values.items():
@@ -143,7 +94,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
         }
         command(
             **arguments,
-            **{name: build(group, _table(group, given)) for name, group in groups.items()},
+            **{name: assemble(group, given) for name, group in groups.items()},
         )
 
     parameters = [*plain, *flags, *own]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from bridgefill.description import Description
 from bridgefill.settings import Checked, option
 
 
@@ -34,3 +35,5 @@ class ReadOptions(Checked):
     keep_codes: bool = option(False, "Take logger codes such as -9999 as real readings.")
     ignore: tuple[str, ...] = option((), "A column that is no channel.", metavar="NAME")
     include: tuple[str, ...] = option((), "A column that is a channel after all.", metavar="NAME")
+    description: Description = field(default_factory=Description)
+    """The config's `[channels]` and `[[events]]`."""
