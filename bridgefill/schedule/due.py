@@ -84,6 +84,11 @@ class Schedule:
                 sleeps[channel] = list(dict.fromkeys(sleeps[channel] + own.periods))
         return cls(record, ticks, due & rows, spells, sleeps)
 
+    @property
+    def slow_channels(self) -> list[int]:
+        """Those that are read less often than the rows come, at least for a spell."""
+        return [c for c, spells in enumerate(self.spells) if any(s.every > 1 for s in spells)]
+
     def gaps(self, empty: Bools) -> ScheduledGaps:
         """The runs of due cells that are `empty`. An outage stays one gap across a sleep."""
         due = self.due.T
@@ -126,7 +131,7 @@ class Schedule:
     def describe(self, channel: int) -> str:
         """The channel's schedule in words; empty if it is read in every row."""
         spells, parts = self.spells[channel], []
-        if any(spell.every > 1 for spell in spells):
+        if channel in self.slow_channels:
             intervals = dict.fromkeys(duration(self.seconds(spell)) for spell in spells)
             parts.append("read every " + ", then every ".join(intervals))
         if self.sleeps[channel]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bridgefill.record import Bools, Floats, Ints, Series, Stretch
+from bridgefill.record import Bools, Floats, Ints, Series, Stretch, runs
 from bridgefill.schedule.cadence import lattice
 from bridgefill.schedule.due import Schedule
 
@@ -41,37 +41,34 @@ class OwnGrid:
         backtest would take the interpolation for truth. Nor is anything looking `forward`: the
         curve just before a gap would bend towards a reading that came after its start.
         """
-        whole = self.schedule.record.series(self.stretch)
-        at = self.slots - self.stretch.start
-        series = whole
+        record = self.schedule.record
+        series = record.series(self.stretch)
         if self.every > 1:
-            series = replace(whole, values=whole.values[at], step=self.step, clock=whole.clock[at])
-        for channel in range(whole.values.shape[1]) if not forward else ():
-            slow = [spell for spell in self.schedule.spells[channel] if spell.every > 1]
-            if slow and channel not in targets:
-                reach = np.zeros(len(self.schedule.due))
-                for start, stop, every in slow:
-                    reach[start:stop] = _CONSECUTIVE * every
-                if series is whole:
-                    series = replace(whole, values=whole.values.copy())
-                series.values[:, channel] = between_readings(
-                    whole.values[:, channel], at, reach[self.slots]
-                )
-        return series
+            clock = series.clock[self.slots - self.stretch.start]
+            series = replace(series, values=record.values[self.slots], step=self.step, clock=clock)
+        slow = [] if forward else [c for c in self.schedule.slow_channels if c not in targets]
+        values = series.values.copy() if slow else series.values
+        for channel in slow:
+            reach = np.zeros(len(record.times))
+            for start, stop, every in self.schedule.spells[channel]:
+                reach[start:stop] = _CONSECUTIVE * every if every > 1 else 0
+            values[:, channel] = between_readings(record.values[:, channel], reach)[self.slots]
+        return replace(series, values=values)
 
 
-def between_readings(signal: Floats, at: Ints, reach: Floats) -> Floats:
-    """The signal at some slots, on a smooth curve wherever its readings are within `reach` slots
-    of each other. The curve is a monotone cubic, so it never overshoots a floor or a total."""
-    values, read = signal[at], np.flatnonzero(~np.isnan(signal))
-    after = read.searchsorted(at)
-    inside = np.isnan(values) & (after > 0) & (after < len(read))
-    inside[inside] = np.diff(read)[after[inside] - 1] < reach[inside]
-    if inside.any():
-        from scipy.interpolate import PchipInterpolator  # slow to import, and seldom needed
+def between_readings(signal: Floats, reach: Floats) -> Floats:
+    """The signal on a smooth curve wherever a reading follows another within `reach` slots.
 
-        values[inside] = PchipInterpolator(read, signal[read])(at[inside])
-    return values
+    The curve is a monotone cubic, so it never overshoots a floor or makes a total fall.
+    """
+    from scipy.interpolate import PchipInterpolator  # slow to import, and seldom needed
+
+    curve, read = signal.copy(), np.flatnonzero(~np.isnan(signal))
+    for first, last in zip(*runs(np.diff(read) < reach[read[:-1]])):
+        knots = read[first : last + 1]
+        slots = np.arange(knots[0], knots[-1])
+        curve[slots] = PchipInterpolator(knots, signal[knots])(slots)
+    return curve
 
 
 def own_grids(schedule: Schedule) -> Iterator[OwnGrid]:
