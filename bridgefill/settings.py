@@ -118,6 +118,8 @@ class Decomposition(Checked):
     """Samples beside a gap that are decomposed."""
     ungrouped: int = _at_least(8, 2, 32)
     """Components of an EMD variant that is forecast without regrouping."""
+    exact_sum: bool = True
+    """Whether EEMD's residue takes up the error in the sum of its modes."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,7 @@ class Network(Checked):
     seq_len: int = _at_least(30, 4, 4096)
     label_len: int = _at_least(15, 1, 4096)
     lstm_sizes: tuple[int, ...] = _at_least((64, 128), 1, 2048)
+    lstm_dropout: float = _at_least(0.0, 0, 0.95)
     gru_sizes: tuple[int, ...] = _at_least((128, 64, 32), 1, 2048)
     """Also the layers of the DNN."""
     gru_dropout: float = _at_least(0.2, 0, 0.95)
@@ -136,6 +139,8 @@ class Network(Checked):
     d_layers: int = _at_least(1, 1, 12)
     factor: int = _at_least(5, 1)
     dropout: float = _at_least(0.05, 0, 0.95)
+    time_encoding: Literal["day", "calendar"] | None = None
+    """What the Informer is told of the time; by default the calendar only if `as_published`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -158,9 +163,11 @@ class Training(Checked):
     learning_rate: float | None = _at_least(None, 0, 10)
     batch_size: int = _at_least(32, 2)
     validation: float = _at_least(0.2, 0.01, 0.9)
-    decay_patience: int = _at_least(10, 1)
+    decay_patience: int | None = _at_least(None, 1)
     stop_patience: int = _at_least(50, 1)
     max_windows: int = _at_least(20_000, 16, 1e9)
+    bfloat16: bool = True
+    """Whether training multiplies in bfloat16, on a CPU that has it."""
 
 
 @dataclass(frozen=True)

@@ -104,10 +104,15 @@ def emd(signals: Floats, settings: Decomposition, seed: int) -> Iterator[Floats]
     return _peel(signals, settings.sifts)
 
 
+def noisy_copies(signals: Floats, settings: Decomposition, seed: int) -> Floats:
+    """What EEMD decomposes: (rows, trials, samples)."""
+    noise = settings.noise * _white_noise(signals.shape[1], settings, seed)
+    return signals[:, None] + signals.std(axis=1)[:, None, None] * noise
+
+
 def eemd(signals: Floats, settings: Decomposition, seed: int) -> Iterator[Floats]:
     """Wu and Huang (2009): the mean of the EMDs of noisy copies."""
-    noise = settings.noise * _white_noise(signals.shape[1], settings, seed)
-    copies = signals[:, None] + signals.std(axis=1)[:, None, None] * noise
+    copies = noisy_copies(signals, settings, seed)
     for modes in _peel(copies.reshape(-1, signals.shape[1]), settings.sifts):
         yield modes.reshape(copies.shape).mean(axis=1)
 

@@ -164,3 +164,14 @@ def test_the_structural_daily_component_has_a_period_of_a_day(cli, export):
     daily = next(r for r in cli("decompose", export, *flags).rows if r["component"] == "daily")
     assert daily["period_seconds"] == pytest.approx(86_400, rel=0.1)
     assert Path("parts.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("engine", "least", "most"), [("numba", 0.03, 0.06), ("emd-signal", 10, 200)]
+)
+def test_eemd_left_to_itself_misses_the_signal(engine, least, most):
+    """Ours by the mean of the added noise, 0.2 / sqrt(20); the library's by the signal's level."""
+    signal = 40 + np.random.default_rng(0).normal(size=(1, 150))
+    settings = Decomposition(trials=20, engine=engine, exact_sum=False)
+    error = decompose(signal, "eemd", settings).sum(axis=1) - signal
+    assert least < np.sqrt(np.mean(error**2)) < most
