@@ -18,6 +18,7 @@ import bridgefill
 from bridgefill import Decomposition, Network, Settings, Training
 from bridgefill.decompose.modes import decompose
 from bridgefill.evaluation.simulate import slow_record
+from bridgefill.forecast.networks.crew import crew_for
 from bridgefill.forecast.networks.models import Net, PerComponent
 from bridgefill.forecast.networks.training import Examples, run_epoch
 
@@ -67,10 +68,22 @@ def epoch(count=2500):
         torch.optim.Adam(ours.parameters(), fused=True),
         torch.optim.Adam(plain.parameters()),
     )
+
+    def our_epoch():
+        with crew_for(ours, bfloat16=True) as crew:
+            run_epoch(crew, fused, examples, 32)
+
+    def plain_epoch():
+        for batch in torch.randperm(count).split(32):
+            values, marks, targets = (part[batch] for part in examples)
+            stock.zero_grad()
+            (plain(values, marks)[:, 0] - targets).square().mean().backward()
+            stock.step()
+
     report(
         f"LSTM-Informer, one epoch of {count:,} windows, horizon 72",
-        seconds(lambda: run_epoch(ours, fused, examples, 32), 3),
-        plain_pytorch=seconds(lambda: run_epoch(plain, stock, examples, 32), 3),
+        seconds(our_epoch, 3),
+        plain_pytorch=seconds(plain_epoch, 3),
     )
 
 

@@ -72,7 +72,7 @@ class PlainLstmInformer(nn.Module):
         y = self.layer(
             first, self.embed(informer.embed_history, self.tokens[0], values, history_marks)
         )
-        y = nn.functional.elu(distil.norm(self.distil(y.mT)))
+        y = nn.functional.elu(distil.norm(self.distil(y.mT)[:, :, None])[:, :, 0])
         memory = norm(self.layer(second, nn.functional.max_pool1d(y, 3, 2, 1).mT))
         blanks = values.new_zeros(len(values), informer.horizon, self.features)
         start = torch.cat([values[:, -informer.label_len :], blanks], dim=1)

@@ -7,7 +7,10 @@ from torch import Tensor, nn
 
 from bridgefill.forecast.networks.attention import Attention
 from bridgefill.forecast.networks.dropout import Dropout
+from bridgefill.forecast.networks.positions import Embedded, Positions
 from bridgefill.settings import Network
+
+_ALL = slice(None)
 
 
 def _with_neighbours(x: Tensor) -> Tensor:
@@ -27,11 +30,10 @@ class Embedding(nn.Module):
         angles = torch.arange(length)[:, None] * rates
         position = torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)
         self.register_buffer("position", position, persistent=False)
-        self.drop = Dropout(sizes.dropout)
 
-    def forward(self, values: Tensor, marks: Tensor) -> Tensor:
-        embedded = self.project(torch.cat([_with_neighbours(values), marks], dim=2))
-        return self.drop(embedded + self.position)
+    def forward(self, values: Tensor, marks: Tensor) -> Embedded:
+        features = torch.cat([_with_neighbours(values), marks], dim=2)
+        return Embedded(features, self.project.weight, self.position)
 
 
 class Layer(nn.Module):
@@ -48,13 +50,19 @@ class Layer(nn.Module):
         )
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(3 if cross else 2))
 
-    def forward(self, x: Tensor, memory: Tensor | None = None, last_only: bool = False) -> Tensor:
-        attended = self.own.last(x, x) if last_only else self.own(x, x, causal=memory is not None)
-        x = self.norms[0]((x[:, -1:] if last_only else x) + self.drop(attended))
-        if self.cross is not None and memory is not None:
-            attended = self.cross.last(x, memory) if last_only else self.cross(x, memory)
-            x = self.norms[1](x + self.drop(attended))
+    def forward(self, x: Tensor, memory: Tensor | None = None) -> Tensor:
+        x = self.norms[0](x + self.drop(self.own(x, x, causal=memory is not None)))
+        if self.cross is not None:
+            x = self.norms[1](x + self.drop(self.cross(x, memory)))
         return self.norms[-1](x + self.drop(self.feed(x)))
+
+    def last(self, sequence: Positions, memory: Tensor) -> Tensor:
+        """The last position of a decoder layer's output."""
+        assert self.cross is not None
+        x = sequence.at(slice(-1, None))
+        x = self.norms[0](x + self.drop(self.own.last(x, sequence)))
+        x = self.norms[1](x + self.drop(self.cross.last(x, Positions(memory))))
+        return self.norms[2](x + self.drop(self.feed(x)))[:, 0]
 
 
 class Distil(nn.Module):
@@ -63,13 +71,14 @@ class Distil(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.convolve = nn.Linear(3 * width, width)
-        self.norm = nn.BatchNorm1d(width)
+        self.norm = nn.BatchNorm2d(width)
 
     def forward(self, x: Tensor) -> Tensor:
-        normed = self.norm(self.convolve(_with_neighbours(x)).flatten(0, 1)).view(x.shape)
-        # Pooling in two dimensions keeps the features last, where they vectorise. ELU is
-        # increasing, so it may follow the pooling, on half as many values.
-        image = normed.unsqueeze(1).permute(0, 3, 1, 2)
+        # As an image of one row, the sequence keeps its features last, where they vectorise.
+        wrapped = torch.cat([x[:, -1:], x, x[:, :1]], dim=1).unsqueeze(1).permute(0, 3, 1, 2)
+        kernel = self.convolve.weight.view(x.shape[2], 1, 3, -1).permute(0, 3, 1, 2)
+        image = self.norm(nn.functional.conv2d(wrapped, kernel, self.convolve.bias))
+        # ELU is increasing, so it may follow the pooling, on half as many values.
         pooled = nn.functional.max_pool2d(image, (1, 3), (1, 2), (0, 1))
         return nn.functional.elu(pooled.squeeze(2).transpose(1, 2))
 
@@ -86,12 +95,15 @@ class Informer(nn.Module):
         self.encoder = nn.Sequential(*encoder, nn.LayerNorm(self.width))
         self.decoder = nn.ModuleList(Layer(sizes, cross=True) for _ in range(sizes.d_layers))
         self.norm = nn.LayerNorm(self.width)
+        self.drop = Dropout(sizes.dropout)
 
     def forward(self, values: Tensor, marks: Tensor) -> Tensor:
-        memory = self.encoder(self.embed_history(values, marks[:, : values.shape[1]]))
+        history = self.embed_history(values, marks[:, : values.shape[1]])
+        memory = self.encoder(self.drop(history.at(_ALL)))
         # The generative decoder reads the latest values, then a blank for each step to come.
         start = nn.functional.pad(values[:, -self.label_len :], (0, 0, 0, self.horizon))
-        x = self.embed_target(start, marks[:, -start.shape[1] :])
-        for layer in self.decoder:
-            x = layer(x, memory, last_only=layer is self.decoder[-1])
-        return self.norm(x[:, 0])
+        sequence = self.embed_target(start, marks[:, -start.shape[1] :])
+        *earlier, final = self.decoder
+        for layer in earlier:
+            sequence = Positions(layer(sequence.at(_ALL), memory))
+        return self.norm(final.last(sequence, memory))

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from bridgefill.forecast.networks.dropout import Dropout
+from bridgefill.forecast.networks.gru import GRU
 from bridgefill.forecast.networks.informer import Informer
 from bridgefill.settings import Network
 
@@ -37,9 +38,10 @@ class Recurrent(nn.Module):
         if self.convolve is not None:
             values = self.convolve(values.transpose(1, 2)).relu().transpose(1, 2)
         x = values.transpose(0, 1)
-        for layer in self.layers:
+        *earlier, final = self.layers
+        for layer in earlier:
             x = self.drop(layer(x)[0])
-        return x[-1]
+        return self.drop(final(x)[0][-1])
 
 
 class Dense(nn.Module):
@@ -54,33 +56,44 @@ class Dense(nn.Module):
         return self.layers(values)
 
 
-def _branch(name: str, features: int, horizon: int, sizes: Network) -> Recurrent | Dense | Informer:
+def _branch(
+    name: str, features: int, marks: int, horizon: int, sizes: Network
+) -> Recurrent | Dense | Informer:
     if name == "dnn":
         return Dense(features, sizes)
     if name == "gru":
-        return Recurrent(nn.GRU, features, sizes.gru_sizes, sizes.gru_dropout)
+        return Recurrent(GRU, features, sizes.gru_sizes, sizes.gru_dropout)
     if name == "informer":
-        return Informer(features, MARKS, horizon, sizes)
+        return Informer(features, marks, horizon, sizes)
     filters = sizes.cnn_filters if name == "cnn-lstm" else 0
-    return Recurrent(nn.LSTM, features, sizes.lstm_sizes, filters=filters)
+    return Recurrent(nn.LSTM, features, sizes.lstm_sizes, sizes.lstm_dropout, filters)
 
 
 class Net(nn.Module):
-    """History (batch, seq_len, features) and marks (batch, seq_len + horizon, 2) to a forecast."""
+    """Branches that read (batch, seq_len, features) and marks of the time, and a layer to join."""
 
-    def __init__(self, name: str, features: int, horizon: int, sizes: Network) -> None:
+    def __init__(
+        self, name: str, features: int, horizon: int, sizes: Network, marks: int = MARKS
+    ) -> None:
         super().__init__()
         names = ["lstm", "informer"] if name == "lstm-informer" else [name]
-        branches = [_branch(each, features, horizon, sizes) for each in names]
+        branches = [_branch(each, features, marks, horizon, sizes) for each in names]
         self.branches = nn.ModuleList(branches)
         self.fuse = nn.Linear(sum(branch.width for branch in branches), horizon)
-
-    def forward(self, values: Tensor, marks: Tensor) -> Tensor:
-        return self.fuse(torch.cat([branch(values, marks) for branch in self.branches], dim=1))
 
 
 class PerComponent(nn.ModuleList):
     """One network for each component: (batch, components, seq_len, features) to forecasts."""
 
+    @property
+    def branches(self) -> list[tuple[int, nn.Module]]:
+        """Every network's branches, each with the component that it reads."""
+        return [(k, branch) for k, net in enumerate(self) for branch in net.branches]
+
+    def fuse(self, features: Sequence[Tensor]) -> Tensor:
+        """From what each of `branches` found to the forecasts, (batch, components, horizon)."""
+        own = torch.cat(list(features), dim=1).chunk(len(self), dim=1)
+        return torch.stack([net.fuse(found) for net, found in zip(self, own)], dim=1)
+
     def forward(self, values: Tensor, marks: Tensor) -> Tensor:
-        return torch.stack([net(values[:, k], marks) for k, net in enumerate(self)], dim=1)
+        return self.fuse([branch(values[:, k], marks) for k, branch in self.branches])
