@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bridgefill.record import Bools, Floats, Ints, Series, Stretch, runs
+from bridgefill.record import Bools, Floats, Ints, Series, Stretch
 from bridgefill.schedule.cadence import lattice
 from bridgefill.schedule.due import Schedule
 
@@ -39,7 +39,7 @@ class OwnGrid:
 
         A slow neighbour is interpolated between its readings. The `targets` never are, or a
         backtest would take the interpolation for truth. Nor is anything looking `forward`: the
-        curve just before a gap would bend towards a reading that came after its start.
+        line just before a gap would lead to a reading that came after its start.
         """
         record = self.schedule.record
         series = record.series(self.stretch)
@@ -57,18 +57,16 @@ class OwnGrid:
 
 
 def between_readings(signal: Floats, reach: Floats) -> Floats:
-    """The signal on a smooth curve wherever a reading follows another within `reach` slots.
+    """The signal with straight lines wherever a reading follows another within `reach` slots.
 
-    The curve is a monotone cubic, so it never overshoots a floor or makes a total fall.
+    Cubic curves make no better neighbour: a model takes their smoothness for precision.
     """
-    from scipy.interpolate import PchipInterpolator  # slow to import, and seldom needed
-
-    curve, read = signal.copy(), np.flatnonzero(~np.isnan(signal))
-    for first, last in zip(*runs(np.diff(read) < reach[read[:-1]])):
-        knots = read[first : last + 1]
-        slots = np.arange(knots[0], knots[-1])
-        curve[slots] = PchipInterpolator(knots, signal[knots])(slots)
-    return curve
+    read = np.flatnonzero(~np.isnan(signal))
+    far = np.diff(read) >= reach[read[:-1]]
+    lines = np.interp(np.arange(len(signal)), read, signal[read], np.nan, np.nan)
+    lines[read[0] : read[-1]][np.repeat(far, np.diff(read))] = np.nan
+    lines[read] = signal[read]
+    return lines
 
 
 def own_grids(schedule: Schedule) -> Iterator[OwnGrid]:
