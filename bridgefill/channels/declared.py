@@ -31,7 +31,8 @@ def describe(
     declared = {}
     for name, table in description.tables_for(names).items():
         channel = names.index(name)
-        declared[name] = Declared(table.kind, *(table.range or (-np.inf, np.inf)))
+        low, high = table.range or (-np.inf, np.inf)
+        declared[name] = Declared(table.kind, low, high)
         coded[:, channel] = _holds_a_code(reading, channel, table.missing)
     for number, event in enumerate(description.events, 1):
         for name in {name for pattern in event.channels for name in matching(pattern, names)}:
@@ -68,7 +69,7 @@ def _holds_a_code(reading: Reading, channel: int, codes: Sequence[str]) -> Bools
     numbers = [float(code.replace(",", ".")) for code in codes if is_number(code)]
     signal = reading.record.values[:, channel]
     # The tolerance is for columns of single precision.
-    found = np.isclose(signal[:, None], numbers, rtol=1e-7, atol=0).any(axis=1)
+    found = np.isclose(signal[:, None], numbers, rtol=1e-7, atol=0).sum(axis=1) > 0
     if words := {code.lower() for code in codes if not is_number(code)}:
         column, rows = reading.cells_of(channel)
         rows = np.arange(reading.table.rows) if rows is None else rows
