@@ -16,9 +16,9 @@ from bridgefill.files.writing import plan
 from bridgefill.recovery.bundle import Bundle
 from bridgefill.recovery.options import RecoverOptions, TrainOptions
 from bridgefill.recovery.result import recover_source
-from bridgefill.recovery.site import Source
 from bridgefill.recovery.training import train_bundle
 from bridgefill.settings import Settings
+from bridgefill.site.source import Source
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,9 @@ def recover(
     bundle = Bundle.load(model, settings.device) if isinstance(model, str | Path) else model
     source = _source(frame, ledger, read)
     earlier = [_source(part, None, read).measured for part in history]
-    result = recover_source(source, options, settings, bundle, earlier)
+    result = recover_source(
+        source, options, settings, bundle, earlier, (read or ReadOptions()).description
+    )
     table = source.reading.table
     assert isinstance(table, ArrowTable)
     filled = table.changed(plan(result.source.reading, result.edits)).to_pandas()
@@ -95,4 +97,5 @@ def train(
 ) -> Bundle:
     """Fit and backtest a method. Pass the bundle to `recover` as `model`, or `save` it."""
     options = TrainOptions(method, _names(channels), None if window is None else str(window))
-    return train_bundle([_source(frame, ledger, read).measured], options, settings or Settings())
+    record = _source(frame, ledger, read).measured
+    return train_bundle(record, record.pick(options.channel), options, settings or Settings())

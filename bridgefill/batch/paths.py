@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from bridgefill.errors import InputError
-from bridgefill.files.ledger import is_ledger
+from bridgefill.files.ledger_paths import DATA_SET_LEDGERS, LEDGER_ENDINGS, is_ledger
 
 BUNDLE_SUFFIX = ".bundle"
 _NOT_RECORDS = {
@@ -20,6 +21,16 @@ _NOT_RECORDS = {
     ".log",
     ".pdf",
     ".png",
+    ".lnk",
+    ".crc",
+    ".tmp",
+}
+# What operating systems and data set writers leave in folders.
+_HOUSEKEEPING = {"desktop.ini", "thumbs.db", "ehthumbs.db", "icon\r"}
+_MARKER = re.compile(r"_(SUCCESS|(common_)?metadata|started_\d+|committed_\w+)")
+_NOT_RECORD_FOLDERS = {
+    *(DATA_SET_LEDGERS, "_temporary", "_delta_log", "_spark_metadata"),
+    *("$RECYCLE.BIN", "System Volume Information", "__MACOSX", "@eaDir"),
 }
 
 
@@ -32,16 +43,37 @@ def files_in(path: Path, excluding: Path | None = None) -> list[Path]:
     if not path.is_dir():
         return [path]
     # An output folder inside the input folder must not feed the next run.
-    skipped = (
-        absolute(excluding) if excluding and absolute(path) in absolute(excluding).parents else None
-    )
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if file.is_file() and not is_ledger(file) and file.suffix.lower() not in _NOT_RECORDS
-        if not any(part.startswith(".") for part in file.relative_to(path).parts)
-        if skipped not in absolute(file).parents
-    )
+    skipped = os.path.realpath(excluding) if excluding else None
+    found, trails = [], {str(path): {os.path.realpath(path)}}
+    for folder, inner, names in os.walk(path, followlinks=True):
+        found += [Path(folder, name) for name in names if _is_record(folder, name)]
+        for name in list(inner):
+            below = os.path.join(folder, name)
+            real = os.path.realpath(below)
+            trails[below] = trails[folder] | {real}
+            # A link back to a folder above it would lead round in circles.
+            if (
+                _is_hidden(name)
+                or name in _NOT_RECORD_FOLDERS
+                or real in (*trails[folder], skipped)
+            ):
+                inner.remove(name)
+    return sorted(found, key=str)
+
+
+def _is_hidden(name: str) -> bool:
+    """Office marks its open files with `~$`."""
+    return name.startswith((".", "~$"))
+
+
+def _is_record(folder: str, name: str) -> bool:
+    if _is_hidden(name) or name.lower() in _HOUSEKEEPING or _MARKER.fullmatch(name):
+        return False
+    if os.path.splitext(name)[1].lower() in _NOT_RECORDS:
+        return False
+    if name.endswith(LEDGER_ENDINGS) and is_ledger(Path(folder, name)):
+        return False
+    return os.path.isfile(os.path.join(folder, name))
 
 
 def relative_names(paths: Sequence[Path], output: Path) -> dict[Path, Path]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
@@ -19,6 +20,8 @@ from bridgefill.threads import cores
 
 Outcome = dict[str, Any]
 _CONNECT_SECONDS = 15
+# Windows can wait on no more processes at once.
+_MOST_ON_WINDOWS = 61
 # A task seeds and limits libraries for its whole process, and uses all its cores.
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -126,6 +129,8 @@ def _on_dask(tasks: dict[int, Task], address: str) -> Iterator[tuple[int, Outcom
 
 def run_all(tasks: Sequence[Task], options: BatchOptions, label: str) -> list[Outcome]:
     numbered, jobs = dict(enumerate(tasks)), min(options.jobs or cores(), len(tasks))
+    if sys.platform == "win32":
+        jobs = min(jobs, _MOST_ON_WINDOWS)
     if options.scheduler and tasks:
         results = _on_dask(numbered, options.scheduler)
     elif jobs > 1:

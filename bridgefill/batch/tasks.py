@@ -13,16 +13,18 @@ from typing import Any
 from bridgefill import __version__
 from bridgefill.errors import InputError
 from bridgefill.files.atomic import write_together
-from bridgefill.files.ledger import ledger_bytes, ledger_path
+from bridgefill.files.ledger_paths import ledger_path, ledger_places
 from bridgefill.files.options import ReadOptions
 from bridgefill.files.writing import render
 from bridgefill.record import Record
 from bridgefill.recovery.bundle import Bundle
 from bridgefill.recovery.options import RecoverOptions, TrainOptions
 from bridgefill.recovery.result import recover_source
-from bridgefill.recovery.site import Source
+from bridgefill.recovery.site import join
 from bridgefill.recovery.training import train_into
 from bridgefill.settings import Settings
+from bridgefill.site.saving import save
+from bridgefill.site.source import Source
 
 
 def _version(path: Path) -> tuple[int, ...]:
@@ -65,7 +67,7 @@ def _history(paths: tuple[Path, ...], options: ReadOptions) -> list[Record]:
 class RecoverTask:
     source: Path
     output: Path
-    ledger: Path | None
+    ledgers: tuple[Path, ...]
     report: Path | None
     model: Path | None
     history: tuple[Path, ...]
@@ -78,16 +80,14 @@ class RecoverTask:
     @property
     def inputs(self) -> list[Path]:
         records = [self.source, *self.history]
-        ledgers = [ledger_path(path) for path in records if str(path) != "-"]
+        ledgers = [
+            place for path in records for place in ledger_places(path) if place not in self.ledgers
+        ]
         return [*records, *ledgers, *([self.model] if self.model else [])]
 
     @property
     def outputs(self) -> list[Path]:
-        return [path for path in (self.ledger, self.report, self.output) if path]
-
-    @property
-    def shares_ledger(self) -> bool:
-        return self.ledger == ledger_path(self.source) == ledger_path(self.output)
+        return [path for path in (*self.ledgers, self.report, self.output) if path]
 
     def _made_from(self) -> str:
         recipe = (__version__, self.read, self.options, self.settings, _digests(*self.inputs))
@@ -110,21 +110,23 @@ class RecoverTask:
         bundle = _bundle(model, self.settings.device, _version(model)) if model else None
         source, history = Source.open(self.source, self.read), _history(self.history, self.read)
         try:
-            result = recover_source(source, self.options, self.settings, bundle, history)
+            result = recover_source(
+                source, self.options, self.settings, bundle, history, self.read.description
+            )
         except InputError as error:
             raise InputError(f"{self.source}: {error}") from error
-        files = {self.ledger: ledger_bytes(result.ledger, self.ledger)} if self.ledger else {}
+        files = {}
         if self.report:
             from bridgefill.report.pages import recovery_page
 
             settings = bundle.fitted.settings if bundle else self.settings
             files[self.report] = recovery_page(self.source.name, result, self.options, settings)
         files[self.output] = render(result.source.reading, result.edits, self.output)
+        save(files, result.ledger, self.ledgers)
         if self.receipt:
-            outputs = [hashlib.sha256(data).hexdigest() for data in files.values()]
+            outputs = _digests(*self.outputs)
             receipt = {"made_from": made_from, "outputs": outputs, "summary": result.summary}
-            files[self.receipt] = json.dumps(receipt).encode()
-        write_together(files)
+            write_together({self.receipt: json.dumps(receipt).encode()})
         return result.summary
 
 
@@ -140,4 +142,6 @@ class TrainTask:
         records = [Source.open(path, self.read).measured for path in self.sources]
         # The latest file has the last word on the channels, and where files overlap.
         records.sort(key=lambda record: -record.times[-1])
-        return train_into(self.output, records, self.options, self.settings)
+        record, _ = join(records)
+        targets = record.pick(self.options.channel)
+        return train_into(self.output, record, targets, self.options, self.settings)

@@ -45,8 +45,8 @@ def benchmark(
     from bridgefill.evaluation.benchmark import benchmark as run_benchmark
     from bridgefill.files.atomic import protect, write_together
     from bridgefill.files.ledger import frame_bytes
-    from bridgefill.recovery.site import Source
     from bridgefill.report.tables import LEAK_WARNING, benchmark_tables
+    from bridgefill.site.source import Source
 
     protect([file], [path for path in (output, report) if path])
     source = Source.open(file, read)

@@ -51,8 +51,8 @@ def decompose(
     from bridgefill.files.atomic import protect, write_together
     from bridgefill.files.ledger import frame_bytes
     from bridgefill.files.writing import is_parquet
-    from bridgefill.recovery.site import Source
     from bridgefill.report.tables import COMPONENTS, table_of
+    from bridgefill.site.source import Source
 
     if method == "structural" and regroup != "none":
         raise InputError("the structural components are groups already; drop --regroup")

@@ -34,8 +34,8 @@ def evaluate(
     """
     from bridgefill.evaluation.compare import compare, score
     from bridgefill.files.atomic import protect, write_together
-    from bridgefill.recovery.site import Source
     from bridgefill.report.tables import EVALUATION, table_of
+    from bridgefill.site.source import Source
 
     paths = (truth, recovered, masked)
     protect(paths, [report] if report else [])

@@ -30,7 +30,7 @@ def inspect(files: Files, as_json: AsJson = False, plot: Plot = None, *, read: R
     from bridgefill.evaluation.health import examine
     from bridgefill.files.atomic import protect, write_together
     from bridgefill.recovery.bundle import Bundle, is_bundle
-    from bridgefill.recovery.site import Source
+    from bridgefill.site.source import Source
 
     paths = [file for path in files for file in files_in(path)]
     if not paths or (plot and len(paths) > 1):

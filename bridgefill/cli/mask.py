@@ -55,11 +55,11 @@ def mask(
 
     from bridgefill.evaluation import masking
     from bridgefill.files.atomic import protect, write_together
-    from bridgefill.files.ledger import ledger_bytes, ledger_path
     from bridgefill.files.writing import Edits, render
     from bridgefill.lengths import at_least_one
     from bridgefill.record import Gaps
-    from bridgefill.recovery.site import Source
+    from bridgefill.site.saving import ledgers_for, make_room, save
+    from bridgefill.site.source import Source
 
     protect([file], [output])
     source = Source.open(file, read)
@@ -111,10 +111,10 @@ def mask(
                 f"there is room for only {made} such gap(s); lower --count or --length"
             )
     rows, columns = np.nonzero(gaps.mask(known.shape) & known)
-    files = {}
-    if source.ledger is not None and str(output) != "-":  # earlier fills must stay on record
-        protect([file, ledger_path(file)], [ledger_path(output)])
-        files[ledger_path(output)] = ledger_bytes(source.ledger, ledger_path(output))
-    files[output] = render(source.reading, Edits(rows, columns, np.full(len(rows), np.nan)), output)
-    write_together(files)
+    masked = render(source.reading, Edits(rows, columns, np.full(len(rows), np.nan)), output)
+    if source.ledger is None:
+        write_together({output: masked})
+    else:  # earlier fills must stay on record
+        make_room(dict.fromkeys(ledgers_for(output), output), read)
+        save({output: masked}, source.ledger, ledgers_for(output))
     say(f"{output}: hid {len(rows):,} readings in {len(np.unique(columns))} channel(s)")

@@ -71,7 +71,7 @@ def recover(
     from bridgefill.batch.runners import run_all
     from bridgefill.batch.tasks import RecoverTask
     from bridgefill.files.atomic import protect
-    from bridgefill.files.ledger import ledger_path
+    from bridgefill.site.saving import ledgers_for, make_room
 
     target = Path(output)
     many = len(files) > 1 or files[0].is_dir() or target.is_dir() or output.endswith(("/", os.sep))
@@ -92,13 +92,12 @@ def recover(
     tasks = []
     for file, relative in names.items():
         site, out = site_of(relative), place(target / relative if many else target)
-        on_disk = output != "-" and (out.is_file() or not out.exists())
         page = report and (report / f"{relative}.html" if many else report)
         tasks.append(
             RecoverTask(
                 place(file),
                 out,
-                place(ledger) if ledger else ledger_path(out) if on_disk else None,
+                tuple(ledgers_for(out, ledger and place(ledger))),
                 page and place(page),
                 model and place(bundle_of(file, site, model)),
                 history_of(file, site, history or (), target),
@@ -109,15 +108,11 @@ def recover(
             )
         )
     protect(
-        # export.dat and export.csv share a ledger's name; the new one carries the old one on.
-        {
-            path
-            for task in tasks
-            for path in task.inputs
-            if path != task.ledger or not task.shares_ledger
-        },
+        {path for task in tasks for path in task.inputs},
         [path for task in tasks for path in task.outputs],
+        [path for task in tasks for path in task.ledgers],
     )
+    make_room({path: task.output for task in tasks for path in task.ledgers}, read)
     if many or batch.scheduler:
         earlier = [None if redo else task.finished() for task in tasks]
         fresh = iter(
@@ -127,7 +122,7 @@ def recover(
         _show_batch(list(names), outcomes)
     else:
         outcomes = [{"status": "done"} | tasks[0].run()]
-        _show_summary(tasks[0].ledger, target, outcomes[0])
+        _show_summary(next(iter(tasks[0].ledgers), None), target, outcomes[0])
     if as_json:
         show_json(
             {"file": str(file), "output": str(task.output)} | o

@@ -9,10 +9,10 @@ import numpy as np
 
 from bridgefill.errors import InputError
 from bridgefill.evaluation.metrics import coverage, gain, metrics
-from bridgefill.files.ledger import locate
+from bridgefill.files.locating import locate
 from bridgefill.record import NANOSECONDS, Floats, Gaps, Record, bridge
 from bridgefill.recovery.kinds import band_of, length_label
-from bridgefill.recovery.site import Source
+from bridgefill.site.source import Source
 
 _MOST_LENGTHS = 8
 

@@ -9,7 +9,7 @@ import numpy as np
 from bridgefill.faults import measure_limits, screen
 from bridgefill.record import Gaps, runs
 from bridgefill.recovery.kinds import BANDS, band_of, length_label
-from bridgefill.recovery.site import Source
+from bridgefill.site.source import Source
 
 
 def _number(value: float) -> float | None:

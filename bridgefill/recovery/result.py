@@ -9,16 +9,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bridgefill.description import Description
 from bridgefill.errors import InputError
-from bridgefill.files.ledger import COLUMNS, locate
+from bridgefill.files.audit import account_for
+from bridgefill.files.ledger import COLUMNS
+from bridgefill.files.locating import locate
 from bridgefill.files.writing import Edits
 from bridgefill.lengths import samples
 from bridgefill.record import Floats, Gaps, Ints, Record
 from bridgefill.recovery.bundle import Bundle
 from bridgefill.recovery.options import RecoverOptions
 from bridgefill.recovery.recover import NOT_YET_THERE, Outcome, recover_record
-from bridgefill.recovery.site import Source, join
+from bridgefill.recovery.site import join
 from bridgefill.settings import Settings
+from bridgefill.site.source import Source
 
 
 @dataclass(frozen=True)
@@ -37,14 +41,19 @@ def recover_source(
     source: Source,
     options: RecoverOptions,
     settings: Settings,
-    bundle: Bundle | None = None,
-    history: Sequence[Record] = (),
+    bundle: Bundle | None,
+    history: Sequence[Record],
+    description: Description,
 ) -> Result:
     if bundle and options.method:
         raise InputError("give --model or --method, not both: a bundle has its method")
     if options.max_gap:
         samples(options.max_gap, 1)  # a typo is refused even where there is no gap
-    source = source.extended(options.until, history)
+    reading = source.reading.until(options.until) if options.until else source.reading
+    first = reading.record.times[0]
+    if ends := [int(record.times[-1]) for record in history if record.times[0] < first]:
+        reading = reading.following(max(ends))
+    source = Source.of(reading, source.ledger).described(description)
     own = source.measured
     record, slots = join([own, *history])
     width = len(own.channels)
@@ -66,8 +75,13 @@ def recover_source(
     at, channels = slots.searchsorted(gaps.cells[0][chosen]), gaps.cells[1][chosen]
     exact, half_width, expected = outcome.cells[:, chosen]
     values, bounds = _rounded(source, channels, exact, half_width)
-    ledger = _ledger(source, outcome, chosen, at, values, bounds, options)
     edits = Edits(at, channels, values, bounds if options.annotate else None)
+    ledger = _ledger(source, outcome, chosen, at, values, bounds, options)
+    ledger = account_for(source.reading, edits, ledger)
+    if source.ledger is not None:
+        ledger = (
+            pd.concat([source.ledger, ledger], ignore_index=True) if len(ledger) else source.ledger
+        )
     summary = _summary(source, outcome, slots, channels, expected, options)
     summary["method"] = bundle.fitted.method if bundle else options.method_name
     if options.annotate and source.ledger is not None:
@@ -116,6 +130,8 @@ def _ledger(
     gap, channels = gaps.owner[chosen], gaps.cells[1][chosen]
     original = reading.record.values[slots, channels]
     replaced = np.full(len(chosen), "", object)
+    for name, flags in source.rejected.items():
+        replaced[flags[slots, channels]] = name
     for name, flags in outcome.faults.items():
         replaced[flags[gaps.cells][chosen]] = name
     for channel, (at, codes) in enumerate(reading.codes):
@@ -133,10 +149,7 @@ def _ledger(
         "replaced": replaced,
     } | {name: texts[gap] for name, texts in outcome.about.items()}
     ledger = pd.DataFrame(columns)[list(COLUMNS)]
-    ledger = ledger.astype(dict.fromkeys(ledger.select_dtypes(exclude="number"), "str"))
-    if source.ledger is None:
-        return ledger
-    return pd.concat([source.ledger, ledger], ignore_index=True) if len(ledger) else source.ledger
+    return ledger.astype(dict.fromkeys(ledger.select_dtypes(exclude="number"), "str"))
 
 
 def _summary(

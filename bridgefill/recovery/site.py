@@ -3,54 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
+from bridgefill.channels.declared import joint_declarations
 from bridgefill.errors import InputError
 from bridgefill.files.grid import build_grid
-from bridgefill.files.ledger import locate, read_ledger
 from bridgefill.files.limits import within_limit
-from bridgefill.files.options import ReadOptions
-from bridgefill.files.reading import Reading
-from bridgefill.files.source import read
-from bridgefill.record import NANOSECONDS, Bools, Ints, Record
-
-
-@dataclass(frozen=True)
-class Source:
-    reading: Reading
-    measured: Record
-    """The reading's record without earlier fills: all that may be learnt from."""
-    ledger: pd.DataFrame | None = None
-    """Those fills."""
-
-    @classmethod
-    def of(cls, reading: Reading, ledger: pd.DataFrame | None) -> Source:
-        if ledger is None:
-            return cls(reading, reading.record)
-        standing, slots, channels = locate(reading, ledger)
-        values = reading.record.values.copy()
-        values[slots, channels] = np.nan
-        return cls(reading, replace(reading.record, values=values), standing)
-
-    @classmethod
-    def open(cls, path: Path, options: ReadOptions) -> Source:
-        return cls.of(read(path, options), read_ledger(path))
-
-    def extended(self, until: str | None, history: Sequence[Record]) -> Source:
-        """With slots up to `until`, and for rows absent between the history and this file."""
-        reading = self.reading.until(until) if until else self.reading
-        first = reading.record.times[0]
-        if ends := [int(record.times[-1]) for record in history if record.times[0] < first]:
-            reading = reading.following(max(ends))
-        return self if reading is self.reading else Source.of(reading, self.ledger)
-
-    @property
-    def empty(self) -> Bools:
-        return np.isnan(self.reading.record.values)
+from bridgefill.record import NANOSECONDS, Ints, Record
 
 
 def join(records: Sequence[Record]) -> tuple[Record, Ints]:
@@ -95,4 +55,13 @@ def join(records: Sequence[Record]) -> tuple[Record, Ints]:
                 )
             column[slots[known]] = signal[known]
     units = main.units + ("",) * (len(channels) - len(main.units))
-    return Record(grid.times, values, channels, units, grid.stretches, main.dated), slots
+    return Record(
+        grid.times,
+        values,
+        channels,
+        units,
+        grid.stretches,
+        main.dated,
+        zone=main.zone,
+        declared=joint_declarations(records),
+    ), slots

@@ -18,7 +18,6 @@ from bridgefill.recovery import backtest
 from bridgefill.recovery.bundle import Bundle
 from bridgefill.recovery.fitted import Fitted
 from bridgefill.recovery.options import TrainOptions
-from bridgefill.recovery.site import join
 from bridgefill.settings import Settings
 
 _FEWEST_READINGS = 20
@@ -30,9 +29,8 @@ _TIE = 1.03
 
 
 def _training_part(
-    records: Sequence[Record], options: TrainOptions
+    record: Record, wanted: Sequence[int], options: TrainOptions
 ) -> tuple[Record, Stretch, list[int]]:
-    record, _ = join(records)
     # Later files will have the latest interval, unless that is only a short burst.
     longest = record.main_stretch
     grid = [g for g in record.grids() if 10 * (g.stop - g.start) >= longest.stop - longest.start][
@@ -45,7 +43,7 @@ def _training_part(
             start=max(grid.start, grid.stop - at_least_one(options.window, grid.step))
         )
     readings = np.count_nonzero(~np.isnan(record.series(grid).values), axis=0)
-    targets = [c for c in record.pick(options.channel) if readings[c] >= _FEWEST_READINGS]
+    targets = [c for c in wanted if readings[c] >= _FEWEST_READINGS]
     if not targets:
         raise InputError(
             f"too few readings to train on: a channel needs at least {_FEWEST_READINGS}"
@@ -61,8 +59,10 @@ def _fit(
     return Bundle(fitted, record.channels, grid.step, span, record.dated)
 
 
-def train_bundle(records: Sequence[Record], options: TrainOptions, settings: Settings) -> Bundle:
-    return _fit(*_training_part(records, options), options, settings)
+def train_bundle(
+    record: Record, targets: Sequence[int], options: TrainOptions, settings: Settings
+) -> Bundle:
+    return _fit(*_training_part(record, targets, options), options, settings)
 
 
 def _errors(bundle: Bundle, record: Record, grid: Stretch, trial: backtest.Trial) -> Floats:
@@ -119,10 +119,10 @@ def previous_path(path: Path) -> Path:
 
 
 def train_into(
-    path: Path, records: Sequence[Record], options: TrainOptions, settings: Settings
+    path: Path, record: Record, targets: Sequence[int], options: TrainOptions, settings: Settings
 ) -> dict[str, Any]:
     """Write a bundle, unless the one already there is better. Overlapping runs take turns."""
-    record, grid, targets = _training_part(records, options)
+    record, grid, targets = _training_part(record, targets, options)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(path.with_name(f".{path.name}.lock")).acquire()

@@ -18,9 +18,9 @@ from bridgefill.record import Floats, Gaps
 from bridgefill.recovery.methods import parse_methods
 from bridgefill.recovery.options import RecoverOptions
 from bridgefill.recovery.result import Result
-from bridgefill.recovery.site import Source
 from bridgefill.report import charts, tables
 from bridgefill.settings import Settings
+from bridgefill.site.source import Source
 
 _LARGEST_GAPS = 60
 

@@ -322,7 +322,7 @@ def test_gzip_and_any_extension(cli):
         cli("recover", "in.dat.gz", "-o", "in.csv", "--method", "linear")
     assert len(pd.read_csv("in.fills.csv")) == 7
     assert gzip.decompress(Path("out.dat.gz").read_bytes()).decode() == text(table(whole=True))
-    assert Path("out.fills.csv").exists()
+    assert Path("out.dat.fills.csv").exists()
 
 
 def test_parquet_keeps_its_schema_and_metadata(cli):

@@ -1,0 +1,1 @@
+"""All the files of a site as one record: which belong together, and their recovery."""
