@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from bridgefill.bundle.bundle import Bundle
 from bridgefill.files.arrow_table import ArrowTable
 from bridgefill.files.interpret import interpret
 from bridgefill.files.options import ReadOptions
 from bridgefill.files.writing import plan
-from bridgefill.recovery.bundle import Bundle
 from bridgefill.recovery.options import RecoverOptions, TrainOptions
 from bridgefill.recovery.result import recover_source
 from bridgefill.recovery.training import train_bundle

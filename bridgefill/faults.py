@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bridgefill.record import Bools, Floats, Gaps, Ints, Series, runs
-from bridgefill.threads import spread
+from bridgefill.threads import parallel_map
 
 _LAGS = 2 ** np.arange(24)
 _SAMPLED_CHANGES = 20_000
@@ -65,10 +65,11 @@ class Screened:
     spikes: Bools
     stuck: Bools
     steps: list[Step]
+    raw: Floats
 
-    def zero_of(self, gaps: Gaps, raw: Floats) -> Floats:
+    def zero_of(self, gaps: Gaps) -> Floats:
         """What to add to each gap's fill to put it back on the sensor's own zero."""
-        zero = np.zeros(len(gaps))
+        zero, raw = np.zeros(len(gaps)), self.raw
         for step in self.steps:
             later = gaps.start > step.after
             if not step.lasting:
@@ -140,7 +141,9 @@ def _channel_limits(signal: Floats, day: float) -> tuple[Floats, Floats, float, 
 
 
 def measure_limits(series: Series) -> Limits:
-    columns = spread(lambda signal: _channel_limits(signal.copy(), series.day), series.values.T)
+    columns = parallel_map(
+        lambda signal: _channel_limits(signal.copy(), series.day), series.values.T
+    )
     return Limits(*map(np.array, zip(*columns)))
 
 
@@ -265,4 +268,4 @@ def screen(
         signal -= np.cumsum(shift)
     spikes &= "spikes" not in trust
     values[spikes | stuck] = np.nan
-    return Screened(replace(series, values=values), spikes, stuck, steps)
+    return Screened(replace(series, values=values), spikes, stuck, steps, series.values)

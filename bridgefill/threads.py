@@ -23,7 +23,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def spread(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
+def parallel_map(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
     """Results in the order of the jobs, so that the thread count changes nothing."""
     jobs = list(jobs)
     if len(jobs) < 2 or cores() == 1 or threading.current_thread().name.startswith(_WORKER):

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from bridgefill.evaluation import masking
+from bridgefill import masking
 from bridgefill.evaluation.simulate import fast_record, slow_record
 
 

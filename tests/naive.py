@@ -53,22 +53,22 @@ def ceemdan(x, noises, sifts, stages):
 
 def cell_covariance(model, values, clock):
     """The readings less the daily profile, in one row, and their full covariance matrix."""
-    inputs, transition = model.inputs(values, clock), model._transition
+    system, transition = model.system(clock), model.transition
     slots, channels = values.shape
     blocks = np.tile(np.eye(channels), len(transition) // channels)
-    readout = [blocks * row for row in inputs.readout]
-    covariance, state = np.zeros((slots, channels, slots, channels)), model._prior
-    for s in range(slots):
+    design = [blocks * system.design[row] for row in system.row]
+    covariance, state = np.zeros((slots, channels, slots, channels)), model.initial_covariance
+    for s, row in enumerate(system.row):
         carried = state
         for t in range(s, slots):
-            covariance[t, :, s] = readout[t] @ carried @ readout[s].T
+            covariance[t, :, s] = design[t] @ carried @ design[s].T
             covariance[s, :, t] = covariance[t, :, s].T
             carried = transition @ carried
-        watch = inputs.watch[s]
-        covariance[s, :, s] += model.system.noise[watch] * np.outer(*[inputs.noise_scale[s]] * 2)
-        shocks = model.system.shocks[watch] * np.outer(*[inputs.shock_scale[s]] * 2)
+        period, noise, scale = system.period[row], system.noise_scale[row], system.state_scale[row]
+        covariance[s, :, s] += system.noise_covariances[period] * np.outer(noise, noise)
+        shocks = system.state_covariances[period] * np.outer(scale, scale)
         state = transition @ state @ transition.T + shocks
-    return inputs.readings.ravel(), covariance.reshape(values.size, -1)
+    return (values - model.intercept_at(clock)).ravel(), covariance.reshape(values.size, -1)
 
 
 def log_likelihood(model, values, clock):
@@ -83,5 +83,5 @@ def kriging(model, values, clock):
     y, covariance = cell_covariance(model, values, clock)
     known = ~np.isnan(y)
     weights = np.linalg.solve(covariance[known][:, known], covariance[known]).T
-    mean = (weights @ y[known]).reshape(values.shape) + model.cycle(clock)
+    mean = (weights @ y[known]).reshape(values.shape) + model.intercept_at(clock)
     return mean, np.diag(covariance - weights @ covariance[known]).reshape(values.shape)

@@ -5,19 +5,19 @@ from __future__ import annotations
 import hashlib
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from bridgefill import __version__
+from bridgefill.bundle.bundle import Bundle
 from bridgefill.errors import InputError
 from bridgefill.files.atomic import write_together
 from bridgefill.files.ledger_paths import ledger_path, ledger_places
 from bridgefill.files.options import ReadOptions
 from bridgefill.files.writing import render
 from bridgefill.record import Record
-from bridgefill.recovery.bundle import Bundle
 from bridgefill.recovery.options import RecoverOptions, TrainOptions
 from bridgefill.recovery.result import recover_source
 from bridgefill.recovery.site import join
@@ -119,7 +119,7 @@ class RecoverTask:
         if self.report:
             from bridgefill.report.pages import recovery_page
 
-            settings = bundle.fitted.settings if bundle else self.settings
+            settings = bundle.settings if bundle else asdict(self.settings)
             files[self.report] = recovery_page(self.source.name, result, self.options, settings)
         files[self.output] = render(result.source.reading, result.edits, self.output)
         save(files, result.ledger, self.ledgers)

@@ -47,10 +47,10 @@ def decompose(
     import numpy as np
     import pandas as pd
 
-    from bridgefill.evaluation.breakdown import break_down, describe
     from bridgefill.files.atomic import protect, write_together
     from bridgefill.files.ledger import frame_bytes
     from bridgefill.files.writing import is_parquet
+    from bridgefill.regroup.breakdown import break_down, describe
     from bridgefill.report.tables import COMPONENTS, table_of
     from bridgefill.site.source import Source
 

@@ -27,9 +27,10 @@ def inspect(files: Files, as_json: AsJson = False, plot: Plot = None, *, read: R
     bridgefill inspect site.bundle --json
     """
     from bridgefill.batch.paths import files_in
+    from bridgefill.bundle.bundle import Bundle
+    from bridgefill.bundle.container import is_bundle
     from bridgefill.evaluation.health import examine
     from bridgefill.files.atomic import protect, write_together
-    from bridgefill.recovery.bundle import Bundle, is_bundle
     from bridgefill.site.source import Source
 
     paths = [file for path in files for file in files_in(path)]

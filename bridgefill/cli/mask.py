@@ -53,7 +53,7 @@ def mask(
     """
     import numpy as np
 
-    from bridgefill.evaluation import masking
+    from bridgefill import masking
     from bridgefill.files.atomic import protect, write_together
     from bridgefill.files.writing import Edits, render
     from bridgefill.lengths import at_least_one

@@ -14,7 +14,7 @@ import numpy as np
 from bridgefill.decompose.sifting import mean_first_modes
 from bridgefill.record import Bools, Floats
 from bridgefill.settings import Decomposition
-from bridgefill.threads import blocks, spread
+from bridgefill.threads import blocks, parallel_map
 
 # A residue with a smaller range, in standard deviations of the signal, is flat.
 _FLAT = 1e-3
@@ -34,7 +34,7 @@ def _first_modes(signals: Floats, noises: Floats, amplitudes: Floats, sifts: int
         return mean_first_modes(signals[row], noises[trial], amplitudes[row], sifts, len(noises))
 
     total = np.zeros(signals.shape)
-    for (row, _), part in zip(jobs, spread(sift, jobs)):
+    for (row, _), part in zip(jobs, parallel_map(sift, jobs)):
         total[row] += part
     return total
 

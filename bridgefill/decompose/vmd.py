@@ -12,7 +12,7 @@ from scipy import fft
 from bridgefill.compiled import kernel
 from bridgefill.record import Floats
 from bridgefill.settings import Decomposition
-from bridgefill.threads import spread
+from bridgefill.threads import parallel_map
 
 
 @kernel
@@ -62,4 +62,4 @@ def vmd(signals: Floats, settings: Decomposition) -> Floats:
             settings.vmd_iterations,
         )
 
-    return fft.idct(np.array(spread(solve, fft.dct(signals))), overwrite_x=True)
+    return fft.idct(np.array(parallel_map(solve, fft.dct(signals))), overwrite_x=True)

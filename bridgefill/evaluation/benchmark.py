@@ -10,17 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bridgefill import progress
+from bridgefill import masking, progress
 from bridgefill.errors import InputError
-from bridgefill.evaluation import masking
 from bridgefill.evaluation.compare import Comparison
 from bridgefill.evaluation.metrics import coverage, gain, metrics, rmse_difference
 from bridgefill.evaluation.options import BenchmarkOptions
 from bridgefill.evaluation.runs import Answer, Run, answer
 from bridgefill.evaluation.studies import DEFAULT, REFERENCES, STUDIES, Entry, Study
+from bridgefill.forecast.methods import parse_methods
 from bridgefill.lengths import at_least_one
 from bridgefill.record import Floats, Gaps, Record, Series
-from bridgefill.recovery.methods import parse_methods
 from bridgefill.settings import Settings
 
 _HIDDEN_SHARE = 0.2
@@ -122,7 +121,7 @@ def _overridden(settings: Settings, tables: Mapping[str, Mapping[str, Any]]) -> 
 def _runs(
     case: Case, entry: Entry, protocol: str, study: Study, settings: Settings
 ) -> Iterator[Run]:
-    if not any(method.slow for method in parse_methods(entry.method)):
+    if not any(method.traits.slow for method in parse_methods(entry.method)):
         yield Run(
             case.series,
             case.gaps,
@@ -279,7 +278,7 @@ def _rank(
     for cell in ranked:
         honest = rows.get(cell._replace(protocol="honest"))
         first = parse_methods(rows[cell]["method"])[0]
-        if cell.protocol == "published" and honest and first.slow and first.decompose:
+        if cell.protocol == "published" and honest and first.traits.slow and first.decompose:
             gains = rows[cell]["decomposition_gain"], honest["decomposition_gain"]
             rows[cell] |= {"honest_rmse": honest["rmse"], "honest_gain": gains[1]}
             rows[cell]["leakage"] = None if None in gains else gains[0] - gains[1]

@@ -11,7 +11,7 @@ from bridgefill.errors import InputError
 from bridgefill.evaluation.metrics import coverage, gain, metrics
 from bridgefill.files.locating import locate
 from bridgefill.record import NANOSECONDS, Floats, Gaps, Record, bridge
-from bridgefill.recovery.kinds import band_of, length_label
+from bridgefill.recovery.gap_classes import band_of, length_label
 from bridgefill.site.source import Source
 
 _MOST_LENGTHS = 8

@@ -8,7 +8,7 @@ import numpy as np
 
 from bridgefill.faults import measure_limits, screen
 from bridgefill.record import Gaps, runs
-from bridgefill.recovery.kinds import BANDS, band_of, length_label
+from bridgefill.recovery.gap_classes import BANDS, band_of, length_label
 from bridgefill.site.source import Source
 
 

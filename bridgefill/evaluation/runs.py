@@ -6,8 +6,8 @@ import hashlib
 import json
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +18,11 @@ from bridgefill.errors import BridgefillError
 from bridgefill.evaluation.leaking import LeakingSplitter
 from bridgefill.evaluation.metrics import metrics
 from bridgefill.evaluation.studies import Study
-from bridgefill.faults import measure_limits, screen
 from bridgefill.files.atomic import write_together
+from bridgefill.forecast.methods import parse_methods
 from bridgefill.record import Floats, Gaps, Series, bridge
-from bridgefill.recovery.fitted import Fitted
-from bridgefill.recovery.methods import parse_methods
+from bridgefill.recovery.ensemble import Ensemble
+from bridgefill.recovery.preparation import Preparation
 from bridgefill.regroup.splitter import Splitter
 from bridgefill.settings import Settings
 
@@ -72,15 +72,14 @@ class Run:
 
     @property
     def slow(self) -> bool:
-        return any(method.slow for method in parse_methods(self.method))
+        return any(method.traits.slow for method in parse_methods(self.method))
 
 
-def _leaky(run: Run, training: Series) -> partial[LeakingSplitter]:
-    clean = screen(run.series, measure_limits(training), False, run.settings.trust).series
+def _leaky(run: Run, training: Series) -> Callable[[Splitter], LeakingSplitter]:
+    clean = Preparation.fit(training, run.settings.trust).apply(run.series, True).clean
     signal = bridge(clean.values[:, run.gaps.channel[0]])
-    return partial(
-        LeakingSplitter, signal=signal, cut=None if run.study.decomposes_whole else run.cut
-    )
+    cut = None if run.study.decomposes_whole else run.cut
+    return lambda splitter: LeakingSplitter(**vars(splitter), signal=signal, cut=cut)
 
 
 def execute(run: Run) -> Answer:
@@ -92,33 +91,30 @@ def execute(run: Run) -> Answer:
             gaps[:0] if run.slow and run.study.as_papers else gaps.shifted(-int(gaps.start.min()))
         )
         like = like[like.stop <= len(training)]
-    splitting = _leaky(run, training) if run.leaking else Splitter
+    splitting = _leaky(run, training) if run.leaking else lambda splitter: splitter
     started = time.perf_counter()
     targets = np.unique(gaps.channel).tolist()
-    fitted = Fitted.fit(training, targets, run.method, run.settings, like, forward, splitting)
+    fitted = Ensemble.fit(training, targets, run.method, run.settings, like, forward, splitting)
     trained = time.perf_counter()
-    screened = fitted.screen(run.series, forward)
-    filled = fitted.fill(screened.series, gaps, forward)
-    value = filled.value + screened.zero_of(gaps, run.series.values)[gaps.owner]
+    prepared = fitted.preparation.apply(run.series, forward)
+    filled = fitted.fill(prepared, gaps, forward, LEVEL)
     done = time.perf_counter()
     extras: dict[str, Any] = {}
-    if run.study.components and run.slow and fitted.pipelines[0].method.decompose:
-        extras["components"] = _component_scores(run, fitted, screened.series, training)
+    if run.study.components and run.slow and parse_methods(run.method)[0].decompose:
+        extras["components"] = _component_scores(run, fitted, prepared.clean, training)
     if run.study.cost:
-        extras = _cost(run, fitted, screened.series, trained - started, done - trained)
-    return Answer(
-        value, fitted.calibration.half_width(filled.mean_error, LEVEL), done - started, extras
-    )
+        extras = _cost(run, fitted, prepared.clean, trained - started, done - trained)
+    return Answer(filled.value, (filled.upper - filled.lower) / 2, done - started, extras)
 
 
 def _component_scores(
-    run: Run, fitted: Fitted, clean: Series, training: Series
+    run: Run, fitted: Ensemble, clean: Series, training: Series
 ) -> list[dict[str, Any]]:
     """Each component's forecasts against that component of the whole record, seen in hindsight."""
-    pipeline, slots = fitted.pipelines[0], run.gaps.cells[0]
-    truth = _leaky(run, training)(pipeline.method.decompose, pipeline.method.regroup, run.settings)
+    method, slots = parse_methods(run.method)[0], run.gaps.cells[0]
+    truth = _leaky(run, training)(Splitter.of(method.decompose, method.regroup, run.settings))
     unread = np.isnan(run.series.values[run.gaps.cells])
-    forecasts = pipeline.forecaster.carry(clean, run.gaps, True).components
+    forecasts = fitted.candidates[method.name].forecast(clean, run.gaps, True).components.values()
     return [
         {"component": index + 1} | metrics(np.where(unread, np.nan, part[slots]), forecast)
         for index, (part, forecast) in enumerate(zip(truth.hindsight, forecasts))
@@ -126,15 +122,19 @@ def _component_scores(
 
 
 def _cost(
-    run: Run, fitted: Fitted, clean: Series, training: float, filling: float
+    run: Run, fitted: Ensemble, clean: Series, training: float, filling: float
 ) -> dict[str, Any]:
     import resource
 
-    state, pipeline = fitted.state, fitted.pipelines[0]
+    method = parse_methods(run.method)[0]
+    state = {
+        f"{n}/{key}": x for n, part in fitted.store().items() for key, x in part.arrays.items()
+    }
     started = time.perf_counter()
-    if run.slow and pipeline.method.decompose:
+    if run.slow and method.decompose:
         signal = bridge(clean.values[:, run.gaps.channel[0]])
-        pipeline.forecaster.split.beside(signal, run.gaps.start - 1, run.settings.network.seq_len)
+        splitter = Splitter.of(method.decompose, method.regroup, run.settings)
+        splitter.beside(signal, run.gaps.start - 1, run.settings.network.seq_len)
     preprocessing = time.perf_counter() - started
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
         1e6 if sys.platform == "darwin" else 1e3

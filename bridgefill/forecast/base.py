@@ -1,50 +1,64 @@
-"""What every forecaster is."""
+"""What a method is: a module with two functions, named by a row in `methods.FORECASTERS`.
+
+def fit(task: Task) -> Predictor
+def restore(part: Part, device: str) -> Predictor
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from bridgefill.record import Array, Bools, Floats, Gaps, Ints, Series
+from bridgefill.parts import Part
+from bridgefill.record import Bools, Floats, Gaps, Ints, Series
 from bridgefill.regroup.splitter import Splitter
-
-State = dict[str, Array]
-
-
-class Carried(NamedTuple):
-    """Forecasts for the cells of some gaps."""
-
-    components: Floats
-    """(components, cells)."""
-    spread: Floats
-    """The forecaster's own idea of its error. A backtest turns it into an interval."""
+from bridgefill.settings import Settings
 
 
-class Forecaster(ABC):
-    shortest_in_blend: ClassVar[int] = 1
-    """A forecaster that is slow for each gap leaves the many short ones to its partners."""
-    backtest_gaps: ClassVar[int] = 40
-    """The most that it is tried on, for each channel and class of gap."""
-    both_sides: bool = True
+class Task(NamedTuple):
+    """What a method is fitted to."""
 
-    def __init__(self, name: str, split: Splitter) -> None:
-        self.name, self.split, self.settings = name, split, split.settings
-        self.state: State = {}
-        """All that fitting learns. A bundle stores it."""
+    series: Series
+    targets: Sequence[int]
+    """The channels to fill. The others are neighbours only."""
+    forecaster: str
+    splitter: Splitter
+    """The decomposition and regrouping that the method's name spells, if it spells any."""
+    settings: Settings
+
+
+class Forecast(NamedTuple):
+    """For each cell of some gaps; NaN where the method has nothing to say."""
+
+    components: dict[str, Floats]
+    deviation: Floats
+    """The method's own idea of its error. A backtest turns it into an interval."""
+
+    def superpose(self) -> Floats:
+        return np.sum(list(self.components.values()), axis=0)
+
+
+class Predictor(ABC):
+    """A fitted method. It learns nothing more, and holds all that it needs."""
 
     @abstractmethod
-    def fit(self, series: Series, targets: Sequence[int]) -> None:
-        """Learn to fill the target channels."""
+    def forecast(self, series: Series, gaps: Gaps, forward: bool) -> Forecast:
+        """Decompose what surrounds the gaps, regroup it, and carry each component across.
+
+        The gaps are NaN in the series, unless `forward`: then only earlier slots may be used.
+        """
 
     @abstractmethod
-    def carry(self, series: Series, gaps: Gaps, forward: bool) -> Carried:
-        """Forecast gaps that are NaN in the series; if `forward`, from earlier slots alone."""
+    def store(self) -> Part:
+        """Its kind is the name of the module that restores it."""
 
-    def finish(self, series: Series, targets: Sequence[int], since: int) -> None:  # noqa: B027
-        """Learn more, if it can, once the backtest has given back what it hid from `since` on."""
+    @property
+    def both_sides(self) -> bool:
+        """Whether it draws on the readings after a gap."""
+        return True
 
     def knows(self, channels: Ints) -> Bools:
         """Whether fitting has prepared it for each of these channels."""
@@ -53,12 +67,3 @@ class Forecaster(ABC):
     def neighbours(self, channel: int) -> list[int]:
         """Other channels that this one's fills draw on."""
         return []
-
-
-def nest(prefix: str, state: State) -> State:
-    return {f"{prefix}/{key}": value for key, value in state.items()}
-
-
-def unnest(prefix: str, state: State) -> State:
-    start = f"{prefix}/"
-    return {key[len(start) :]: value for key, value in state.items() if key.startswith(start)}

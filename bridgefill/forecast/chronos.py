@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -12,11 +12,15 @@ from typing import Any
 import numpy as np
 
 from bridgefill.errors import BridgefillError, InputError
-from bridgefill.forecast.base import Carried
+from bridgefill.forecast.base import Forecast, Task
 from bridgefill.forecast.neighbours import likeness
-from bridgefill.forecast.sided import Side, SidedForecaster
+from bridgefill.forecast.sided import Side, SidedPredictor
+from bridgefill.parts import Part
 from bridgefill.record import Floats, Gaps, Ints, Series
+from bridgefill.regroup.splitter import Splitter
 
+_VERSION = 1
+# More of either is slower in proportion, and was no more accurate.
 _CONTEXT = 1024
 _COVARIATES = 3
 _QUANTILES = [0.1, 0.3, 0.5, 0.7, 0.9]
@@ -54,27 +58,31 @@ def _fastest_precision(pipeline: Any) -> AbstractContextManager[Any]:
     return torch.autocast("cpu", torch.bfloat16, enabled=native)
 
 
-class Chronos(SidedForecaster):
-    shortest_in_blend = 5
-    backtest_gaps = 3
-
-    def fit(self, series: Series, targets: Sequence[int]) -> None:
-        _pipeline(self.settings.chronos_model, self.settings.device)
-        alike = likeness(series.values)
-        np.fill_diagonal(alike, -1)
-        count = min(_COVARIATES, len(alike) - 1)
-        self.state = {"covariates": np.argsort(-alike, axis=1, kind="stable")[:, :count].copy()}
+@dataclass(frozen=True)
+class Chronos(SidedPredictor):
+    splitter: Splitter
+    weights: str
+    """A name on the model hub, or a folder. A bundle does not hold the weights themselves."""
+    context: int
+    covariates: Ints
+    """(channels, few): the most alike channels."""
+    device: str
 
     def neighbours(self, channel: int) -> list[int]:
-        return self.state["covariates"][channel].tolist()
+        return self.covariates[channel].tolist()
 
-    def carry(self, series: Series, gaps: Gaps, forward: bool) -> Carried:
+    def store(self) -> Part:
+        settings = {"weights": self.weights, "context": self.context}
+        settings["splitter"] = self.splitter.describe()
+        return Part("chronos", _VERSION, settings, {"covariates": self.covariates})
+
+    def forecast(self, series: Series, gaps: Gaps, forward: bool) -> Forecast:
         # The weights are cast once for each such block, so it spans all the gaps.
-        with _fastest_precision(_pipeline(self.settings.chronos_model, self.settings.device)):
-            return super().carry(series, gaps, forward)
+        with _fastest_precision(_pipeline(self.weights, self.device)):
+            return super().forecast(series, gaps, forward)
 
-    def forecast(self, side: Side, origins: Ints, steps: int) -> tuple[Floats, Floats]:
-        pipeline = _pipeline(self.settings.chronos_model, self.settings.device)
+    def extrapolate(self, side: Side, origins: Ints, steps: int) -> tuple[Floats, Floats]:
+        pipeline = _pipeline(self.weights, self.device)
         tasks, centre, scale = zip(*(self._task(side, origin, steps) for origin in origins))
         quantiles = np.empty((len(origins), steps, len(_QUANTILES)))
         for size in {len(task) for task in tasks}:  # one call takes one shape of task
@@ -84,13 +92,13 @@ class Chronos(SidedForecaster):
             )
             quantiles[alike] = [answer[0].float().cpu().numpy() for answer in answers]
         quantiles = np.reshape(centre, (-1, 1, 1)) + np.reshape(scale, (-1, 1, 1)) * quantiles
-        spread = (quantiles[..., -1] - quantiles[..., 0]) / _DECILE_RANGE
-        return quantiles.mean(axis=2)[:, None], spread**2
+        deviation = (quantiles[..., -1] - quantiles[..., 0]) / _DECILE_RANGE
+        return quantiles.mean(axis=2)[:, None], deviation**2
 
     def _task(self, side: Side, origin: int, steps: int) -> tuple[dict[str, Any], float, float]:
         """The model's input, with the centre and scale that its answer must be given back."""
         columns = [side.channel, *self.neighbours(side.channel)]
-        past = side.values[max(0, origin + 1 - _CONTEXT) : origin + 1, columns]
+        past = side.values[max(0, origin + 1 - self.context) : origin + 1, columns]
         future = np.full((steps, len(columns)), np.nan)
         during = side.values[origin + 1 : origin + 1 + steps * (not side.blind), columns]
         future[: len(during)] = during
@@ -106,3 +114,18 @@ class Chronos(SidedForecaster):
             for name, table in (("past_covariates", past), ("future_covariates", future)):
                 task[name] = {str(k): table[:, k] for k in range(1, len(columns))}
         return task, centre[0], scale[0]
+
+
+def fit(task: Task) -> Chronos:
+    weights, device = task.settings.chronos_model, task.settings.device
+    _pipeline(weights, device)
+    alike = likeness(task.series.values)
+    np.fill_diagonal(alike, -1)
+    covariates = np.argsort(-alike, axis=1, kind="stable")[:, : min(_COVARIATES, len(alike) - 1)]
+    return Chronos(task.splitter, weights, _CONTEXT, covariates, device)
+
+
+def restore(part: Part, device: str) -> Chronos:
+    settings = part.require(_VERSION).settings
+    splitter, covariates = Splitter.restore(settings["splitter"]), part.arrays["covariates"]
+    return Chronos(splitter, settings["weights"], settings["context"], covariates, device)

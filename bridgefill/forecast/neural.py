@@ -7,64 +7,78 @@ each component from the interior of one long decomposition, which a real gap nev
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from dataclasses import asdict, replace
 
 import numpy as np
 import torch
 
 from bridgefill.errors import InputError
-from bridgefill.forecast.base import nest, unnest
+from bridgefill.forecast.base import Task
 from bridgefill.forecast.device import pick_device
 from bridgefill.forecast.networks.models import MARKS, Net, PerComponent
 from bridgefill.forecast.networks.training import Examples, predict, squared_errors, train
-from bridgefill.forecast.sided import Side, SidedForecaster
+from bridgefill.forecast.sided import Side, SidedPredictor
 from bridgefill.lengths import at_least_one
+from bridgefill.parts import Arrays, Part, nest, unnest
 from bridgefill.record import DAY, Array, Bools, Floats, Ints, Series
 from bridgefill.regroup.splitter import Splitter, windows
+from bridgefill.settings import Network, Training, build
 
+_VERSION = 1
 # A min-max range is about five standard deviations, and networks like inputs of unit size.
 _SPREADS_PER_RANGE = 5
 _FEWEST_WINDOWS = 8
 
 
-class Neural(SidedForecaster):
-    def __init__(self, name: str, split: Splitter) -> None:
-        super().__init__(name, split)
-        self.published = self.settings.training.as_published
-        self.both_sides = not self.published
-        self.seq_len = self.settings.network.seq_len
-        self.device = pick_device(self.settings.device)
+class Neural(SidedPredictor):
+    def __init__(
+        self,
+        name: str,
+        splitter: Splitter,
+        network: Network,
+        published: bool,
+        context: int,
+        state: Arrays,
+        device: str,
+    ) -> None:
+        self.name, self.splitter, self.network = name, splitter, network
+        self.published, self.context, self.state = published, context, state
+        self.seq_len, self.device = network.seq_len, pick_device(device)
         self._models: dict[int, PerComponent] = {}
+
+    @property
+    def both_sides(self) -> bool:
+        return not self.published
 
     @property
     def horizon(self) -> int:
         return int(self.state["horizon"][0])
 
-    def fit(self, series: Series, targets: Sequence[int]) -> None:
-        horizon = at_least_one(self.settings.training.horizon, series.step)
-        # The time of day is only worth learning from a record that repeats it.
-        daily = self.published or len(series) >= 3 * series.day
-        self.state = {"horizon": np.array([horizon]), "daily": np.array([daily])}
-        for channel in targets:
-            with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
-                torch.manual_seed(self.settings.seed)
-                self._fit_channel(series, channel)
+    def store(self) -> Part:
+        settings = {
+            "name": self.name,
+            "splitter": self.splitter.describe(),
+            "network": asdict(self.network),
+            "published": self.published,
+            "context": self.context,
+        }
+        return Part("neural", _VERSION, settings, self.state)
 
     def knows(self, channels: Ints) -> Bools:
         trained = [int(key.split("/")[0]) for key in self.state if key.endswith("/variance")]
         return np.isin(channels, trained)
 
-    def forecast(self, side: Side, origins: Ints, steps: int) -> tuple[Floats, Floats]:
+    def extrapolate(self, side: Side, origins: Ints, steps: int) -> tuple[Floats, Floats]:
         paths = [
-            self._step(side, origins, 0, self.split.beside(side.signal, origins, self.seq_len))
+            self._step(side, origins, 0, self.splitter.beside(side.signal, origins, self.seq_len))
         ]
-        span = max(self.seq_len, self.settings.decomposition.context)
+        span = max(self.seq_len, self.context)
         history = windows(side.signal, origins, span)
         for done in range(self.horizon, steps, self.horizon):
             # Beyond the horizon, the forecast so far becomes the history.
             history = np.concatenate([history, paths[-1].sum(axis=1)], axis=1)[:, -span:]
             ends = np.arange(1, len(origins) + 1) * span - 1
-            components = self.split.beside(history.ravel(), ends, self.seq_len)
+            components = self.splitter.beside(history.ravel(), ends, self.seq_len)
             paths.append(self._step(side, origins, done, components))
         variance = self.state[f"{side.channel}/variance"]
         beyond = variance[-1] * np.arange(self.horizon + 1, steps + 1) / self.horizon
@@ -85,8 +99,7 @@ class Neural(SidedForecaster):
     def _build(self) -> PerComponent:
         features = 1 if self.published else 4 + MARKS
         nets = [
-            Net(self.name, features, self.horizon, self.settings.network)
-            for _ in range(self.split.count)
+            Net(self.name, features, self.horizon, self.network) for _ in range(self.splitter.count)
         ]
         if not self.published:
             for net in nets:  # start from "nothing changes"
@@ -116,7 +129,7 @@ class Neural(SidedForecaster):
         features = [(components - base) / scale]
         if not self.published:
             # Anchoring hides the level, so say where the history ends relative to a longer one.
-            span = self.settings.decomposition.context
+            span = self.context
             usual = windows(side.signal, origins, span).mean(axis=1)[:, None, None]
             level = (base.sum(axis=1, keepdims=True) - usual) / scale
             sine, cosine = marks[:, None, : self.seq_len].transpose(3, 0, 1, 2)
@@ -127,6 +140,10 @@ class Neural(SidedForecaster):
 
     def _tensor(self, array: Array) -> torch.Tensor:
         return torch.tensor(array, dtype=torch.float32, device=self.device)
+
+
+class _Learner(Neural):
+    training: Training
 
     def _origins(self, side: Side, first: int, stop: int, share: float) -> Ints:
         """Readings whose next `horizon` slots lie before `stop`, with most of them measured."""
@@ -142,11 +159,11 @@ class Neural(SidedForecaster):
             )
         if self.both_sides:  # alternate, so that an epoch is as long as in the papers
             origins = origins[int(side.backward) :: 2]
-        most = self.settings.training.max_windows * share / (1 + self.both_sides)
+        most = self.training.max_windows * share / (1 + self.both_sides)
         return origins[:: int(np.ceil(len(origins) / most))]
 
     def _fit_channel(self, series: Series, channel: int) -> None:
-        share = self.settings.training.validation
+        share = self.training.validation
         known = np.flatnonzero(~np.isnan(series.values[:, channel]))
         cut = int(known[int(len(known) * (1 - share))])
         model = self._build()
@@ -170,7 +187,7 @@ class Neural(SidedForecaster):
             parts = []
             for side, first, stop in views:
                 origins = self._origins(side, first, stop, share)
-                components = self.split.beside(side.signal, origins, self.seq_len)
+                components = self.splitter.beside(side.signal, origins, self.seq_len)
                 future = side.values[origins[:, None] + np.arange(1, self.horizon + 1), channel]
                 targets = (future - components[..., -1:].sum(axis=1)) / unit
                 parts.append((*self._inputs(side, origins, 0, components), self._tensor(targets)))
@@ -178,18 +195,18 @@ class Neural(SidedForecaster):
 
         fit = examples(1, (early, 0, cut), (Side(series[:cut], channel, True), 0, cut))
         held_out = examples(
-            self.settings.training.validation,
+            self.training.validation,
             (Side(series, channel), cut, len(series)),
             (Side(series, channel, True), 0, len(series) - cut),
         )
-        train(model, self.name, fit, held_out, self.settings.training, f"Training {self.name}")
+        train(model, self.name, fit, held_out, self.training, f"Training {self.name}")
         return squared_errors(model, held_out).nanmean(dim=0).cpu().double().numpy() * unit**2
 
     def _fit_as_published(
         self, model: PerComponent, series: Series, channel: int, cut: int
     ) -> Floats:
         side = Side(series, channel)
-        components = self.split.whole(side.signal)
+        components = self.splitter.whole(side.signal)
         self._scale_by(channel, components[:, :cut])
         low, span = self.state[f"{channel}/range"]
 
@@ -204,7 +221,7 @@ class Neural(SidedForecaster):
                 for k in range(len(components))
             ]
 
-        training = self.settings.training
+        training = self.training
         parts = zip(model, examples(0, cut, 1), examples(cut, len(series), training.validation))
         variance = np.zeros(self.horizon)
         for k, (net, fit, held_out) in enumerate(parts):
@@ -212,3 +229,34 @@ class Neural(SidedForecaster):
             train(alone, self.name, fit, held_out, training, f"Training {self.name} {k + 1}")
             variance += squared_errors(alone, held_out).nanmean(dim=0).cpu().numpy() * span[k] ** 2
         return variance
+
+
+def fit(task: Task) -> Neural:
+    series, settings, training = task.series, task.settings, task.settings.training
+    # The time of day is only worth learning from a record that repeats it.
+    daily = training.as_published or len(series) >= 3 * series.day
+    horizon = at_least_one(training.horizon, series.step)
+    learner = _Learner(
+        task.forecaster,
+        replace(task.splitter, smooth=training.smooth),
+        settings.network,
+        training.as_published,
+        settings.decomposition.context,
+        {"horizon": np.array([horizon]), "daily": np.array([daily])},
+        settings.device,
+    )
+    learner.training = training
+    for channel in task.targets:
+        with torch.random.fork_rng([learner.device] if learner.device.type == "cuda" else []):
+            torch.manual_seed(settings.seed)
+            learner._fit_channel(series, channel)
+    return learner
+
+
+def restore(part: Part, device: str) -> Neural:
+    settings = part.require(_VERSION).settings
+    built = {
+        "splitter": Splitter.restore(settings["splitter"]),
+        "network": build(Network, settings["network"]),
+    }
+    return Neural(**settings | built, state=part.arrays, device=device)

@@ -1,4 +1,4 @@
-"""Forecasters that look one way: run from each side of a gap, and joined."""
+"""Methods that look one way: run from each side of a gap, and joined."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from bridgefill.forecast.base import Carried, Forecaster
+from bridgefill.forecast.base import Forecast, Predictor
 from bridgefill.record import Floats, Gaps, Ints, Series, bridge, nearest_readings
+from bridgefill.regroup.splitter import Splitter
 from bridgefill.threads import blocks
 
 _CELLS_AT_ONCE = 200_000
@@ -41,18 +42,19 @@ class Side:
         return clock[origins, None] + offsets * (-1 if self.backward else 1) * self.series.step
 
 
-class SidedForecaster(Forecaster):
+class SidedPredictor(Predictor):
+    splitter: Splitter
     join_by_distance: ClassVar[bool] = False
 
     @abstractmethod
-    def forecast(self, side: Side, origins: Ints, steps: int) -> tuple[Floats, Floats]:
+    def extrapolate(self, side: Side, origins: Ints, steps: int) -> tuple[Floats, Floats]:
         """Components after each origin, (origins, count, steps), and their sum's variance."""
 
-    def carry(self, series: Series, gaps: Gaps, forward: bool) -> Carried:
+    def forecast(self, series: Series, gaps: Gaps, forward: bool) -> Forecast:
         last = len(series) - 1
         before, after = nearest_readings(series.values, gaps)
         slots, _ = gaps.cells
-        components = np.zeros((2, self.split.count, len(slots)))
+        components = np.zeros((2, self.splitter.count, len(slots)))
         variance = np.ones((2, len(slots)))
         weight = np.zeros((2, len(slots)))
         views = [(before, slots), (last - after, last - slots)]
@@ -70,18 +72,18 @@ class SidedForecaster(Forecaster):
                     steps = int(reach[alike].max())
                     at_once = max(1, min(_GAPS_AT_ONCE, _CELLS_AT_ONCE // steps))
                     for batch in (alike[block] for block in blocks(len(alike), at_once)):
-                        paths, spreads = self.forecast(side, origins[batch], steps)
+                        paths, variances = self.extrapolate(side, origins[batch], steps)
                         row = gaps[batch].owner
                         cells = gaps.first_cell[batch][row] + gaps[batch].depth
                         step = ahead[cells] - 1
                         components[way][:, cells] = paths[row, :, step].T
-                        variance[way, cells] = np.broadcast_to(spreads, (len(batch), steps))[
+                        variance[way, cells] = np.broadcast_to(variances, (len(batch), steps))[
                             row, step
                         ]
-            doubt = ahead if self.join_by_distance else np.maximum(variance[way], 1e-200)
-            weight[way] = usable[gaps.owner] / doubt
+            distance = ahead if self.join_by_distance else np.maximum(variance[way], 1e-200)
+            weight[way] = usable[gaps.owner] / distance
         with np.errstate(invalid="ignore"):  # NaN where neither side has a reading
             weight /= weight.sum(axis=0)
-        return Carried(
-            (components * weight[:, None]).sum(axis=0), np.sqrt((weight**2 * variance).sum(axis=0))
-        )
+        joined = (components * weight[:, None]).sum(axis=0)
+        named = {f"component_{number}": part for number, part in enumerate(joined, 1)}
+        return Forecast(named, np.sqrt((weight**2 * variance).sum(axis=0)))

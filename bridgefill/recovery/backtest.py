@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bridgefill.masking import Planter
 from bridgefill.record import Bools, Floats, Gaps, Ints, Series
-from bridgefill.recovery.kinds import (
+from bridgefill.recovery.gap_classes import (
     ALIVE,
     BANDS,
     CLASSES,
+    KINDS,
     LIVE,
     SENSOR,
     class_of,
     classify,
+    length_label,
     read_shares,
 )
 
@@ -24,7 +27,6 @@ _HIDDEN_SHARE = 0.16
 _MOST_HIDDEN_SLOTS = 2400
 _MOST_PER_CLASS = 40
 _RECENT_SLOTS = 12_500
-_ATTEMPTS = 30
 _STANDARD_LENGTHS = (2, 12, 72, 200)
 
 
@@ -50,6 +52,43 @@ class Trial:
     @property
     def live(self) -> Bools:
         return self.classes // BANDS == LIVE
+
+    def scores(self, value: Floats) -> list[dict[str, Any]]:
+        """The RMSE of a fill, by channel and class."""
+        gaps, squares = self.gaps, (value - self.truth) ** 2
+        # A short record cannot spare long gaps, so each is listed by the length that it really had.
+        keys = gaps.channel * CLASSES + class_of(self.classes // BANDS, gaps.length)
+        keys, which, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        totals, cells = (
+            np.bincount(which, gaps.total(x)) for x in (np.nan_to_num(squares), ~np.isnan(squares))
+        )
+        return [
+            {
+                "channel": int(key // CLASSES),
+                "kind": KINDS[key % CLASSES // BANDS],
+                "length": length_label(key % BANDS),
+                "gaps": int(count),
+                "rmse": float(rmse),
+            }
+            for key, count, rmse in zip(keys, counts, np.sqrt(totals / np.maximum(cells, 1)))
+        ]
+
+
+def design(
+    series: Series,
+    clean: Series,
+    targets: Sequence[int],
+    gaps: Gaps | None,
+    forward: bool,
+    seed: int,
+    most: int,
+) -> Trial:
+    """A trial in the `clean` series, on gaps like `gaps`, or else of every kind and length."""
+    real = Gaps.find(np.isnan(series.values)) if gaps is None else gaps
+    patterns = patterns_of(series, real, forward, seed) if len(real) else []
+    if gaps is None:
+        patterns = standard_patterns(series, targets, patterns)
+    return plant(clean, patterns, targets, seed, recent_part(clean, targets), most=most)
 
 
 def patterns_of(series: Series, gaps: Gaps, forward: bool, seed: int) -> list[Pattern]:
@@ -104,7 +143,6 @@ def plant(
     most: int = _MOST_PER_CLASS,
 ) -> Trial:
     """Share a budget of hidden slots, from `first` on, equally among the patterns' classes."""
-    random = np.random.default_rng(seed)
     slots, channels = series.values.shape
     known = ~np.isnan(series.values)
     begun = np.where(known.any(axis=0), known.argmax(axis=0), slots)
@@ -115,33 +153,16 @@ def plant(
         queues.setdefault((pattern.gap_class, pattern.channel), []).append(pattern)
     classes_of = np.bincount([channel for _, channel in queues], minlength=channels)
     budget = np.minimum(share * readings, _MOST_HIDDEN_SLOTS) / np.maximum(classes_of, 1)
-    hidden, crowd = np.zeros((slots, channels), bool), np.zeros(slots, np.int64)
+    planter = Planter(known, np.random.default_rng(seed))
     spent, planted, classes = np.zeros((CLASSES, channels)), [], []
-
-    def place(pattern: Pattern, length: int) -> int | None:
-        margin = min(length, 24) + 2
-        earliest = max(
-            first, begun[pattern.channel] + min(readings[pattern.channel] // 20, 300) + 1
-        )
-        if slots - length <= earliest:
-            return None
-        for attempt, start in enumerate(random.integers(earliest, slots - length, _ATTEMPTS)):
-            near = slice(max(0, start - margin), start + length + margin)
-            # Prefer places where few other channels are hidden, and most readings are there.
-            if (
-                known[start : start + length, pattern.channel].mean()
-                > 0.7 - attempt / _ATTEMPTS / 2
-                and not hidden[near, pattern.together].any()
-                and crowd[near].max() <= channels // 6 + attempt * channels // (2 * _ATTEMPTS)
-            ):
-                return int(start)
-        return None
 
     # Gaps that take every channel come first, and long ones before short: they need the most room.
     for gap_class, channel in sorted(
         queues, key=lambda k: (k[0] // BANDS == SENSOR, -(k[0] % BANDS), k)
     ):
         queue = queues[gap_class, channel]
+        # A gap needs some history before it.
+        earliest = max(first, begun[channel] + min(readings[channel] // 20, 300) + 1)
         for turn in range(most):
             pattern = queue[turn % len(queue)]
             length = int(
@@ -151,15 +172,14 @@ def plant(
             cost = max(length, budget[channel] / most, 3)
             if spent[gap_class, channel] and spent[gap_class, channel] + cost / 2 > budget[channel]:
                 break
-            if (start := place(pattern, length)) is None:
+            start = planter.place(np.array([channel]), pattern.together, length, earliest, False)
+            if start is None:
                 break
-            hidden[start : start + length, pattern.together] = True
-            crowd[start : start + length] += len(pattern.together)
             spent[gap_class, pattern.together] += cost
             for other in pattern.together[wanted[pattern.together]]:
                 if begun[other] < start and known[start : start + length, other].any():
                     planted.append((int(other), start, start + length))
                     classes.append(gap_class)
     gaps = Gaps.of(planted)
-    masked = Series(np.where(hidden, np.nan, series.values), series.step, series.clock)
+    masked = replace(series, values=np.where(planter.hidden.T, np.nan, series.values))
     return Trial(masked, gaps, np.array(classes, np.int64), series.values[gaps.cells])

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
-from bridgefill.record import Floats
+from bridgefill.forecast.methods import Method
+from bridgefill.record import Floats, Gaps
 from bridgefill.recovery.backtest import Trial
-from bridgefill.recovery.kinds import CLASSES
+from bridgefill.recovery.gap_classes import BANDS, CLASSES, KINDS, LENGTH_EDGES
 
-BASELINE_PRIOR = 0.03
 # A backtest has few gaps, so each channel and class borrows from the others, and from the prior.
 _FROM_OTHER_CHANNELS = 0.1
 _FROM_OTHER_CLASSES = 0.05
@@ -20,27 +20,45 @@ _SURE_AFTER = 15
 _NEGLIGIBLE = 0.02
 
 
-def _best_mix(gram: Floats) -> Floats:
-    """For each matrix, the weights w >= 0 that sum to 1 and minimise w' gram w."""
-    count = gram.shape[-1]
-    best, least = np.zeros(gram.shape[:-1]), np.full(gram.shape[:-2], np.inf)
-    for size in range(1, min(count, 4) + 1):
-        for subset in map(list, combinations(range(count), size)):
-            inner = gram[..., subset, :][..., subset]
-            raw = np.linalg.solve(inner, np.ones(size))
-            risk = 1 / raw.sum(axis=-1)
-            better = (raw > 0).all(axis=-1) & (risk < least)
-            mix = np.zeros_like(best)
-            mix[..., subset] = raw * risk[..., None]
-            best, least = np.where(better[..., None], mix, best), np.where(better, risk, least)
-    return best
+class Answers(NamedTuple):
+    """(candidates + 1, cells), NaN where one is silent. The last is the straight line's."""
+
+    values: Floats
+    deviations: Floats
+
+    def mix(self, gaps: Gaps, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """The weighted mean of those that answered, its deviation, and the weights really used."""
+        answered = np.array([gaps.total(np.isnan(value)) == 0 for value in self.values]).T
+        weights = np.c_[weights, np.zeros(len(gaps))] * answered
+        silent = ~weights.any(axis=1)
+        weights[silent] = answered[silent]
+        with np.errstate(invalid="ignore"):
+            weights /= weights.sum(axis=1, keepdims=True)
+        value, deviation = np.einsum("vpc,cp->vc", np.nan_to_num(self), weights[gaps.owner])
+        return value, deviation, weights
 
 
-def learn_weights(trial: Trial, values: Floats, prior: Floats) -> Floats:
-    """(channels, classes, candidates), from each candidate's `values` at the trial's cells.
+def prior_weights(methods: list[Method]) -> Floats:
+    """(classes, candidates): the weights if there were no backtest. Zero bars a candidate."""
+    shortest = np.tile((1, *LENGTH_EDGES), len(KINDS))
+    prior = np.array(
+        [np.repeat(m.traits.prior, BANDS) * (shortest >= m.traits.shortest_gap) for m in methods]
+    ).T
+    return np.where(prior.any(axis=1, keepdims=True), prior, 1.0)
 
-    `prior` is (classes, candidates): the weights if there were no backtest. Zero bars a candidate.
-    """
+
+def best_mix(gram: Floats) -> Floats:
+    """The weights w >= 0 that sum to 1 and minimise w' gram w."""
+    from scipy.optimize import nnls  # slow to load, and a bundle has its weights already
+
+    factor = np.linalg.cholesky(gram)
+    mix = nnls(factor.T, np.linalg.solve(factor, np.ones(len(gram))))[0]
+    return mix / mix.sum()
+
+
+def learn_weights(trial: Trial, answers: Answers, methods: list[Method]) -> Floats:
+    """(channels, classes, candidates), from each candidate's answers at the trial's cells."""
+    prior, values = prior_weights(methods), answers.values[:-1]
     channels, count = trial.series.values.shape[1], len(values)
     errors = values - trial.truth
     # A candidate with nothing to say stands in with the worst answer that was given.
@@ -75,10 +93,13 @@ def learn_weights(trial: Trial, values: Floats, prior: Floats) -> Floats:
     gram += np.eye(count) * np.where(allowed, 1e-3, 1e12)[:, None] * (evidence[..., None] + 1)
     risk = np.einsum("ckii->cki", gram)
     # A candidate loses credit with its error, faster as the evidence or the error grows.
-    sureness = np.where(prior > BASELINE_PRIOR, (evidence + 1) / (evidence + _SURE_AFTER), 1)
+    sureness = np.where(
+        [m.traits.baseline for m in methods], 1, (evidence + 1) / (evidence + _SURE_AFTER)
+    )
     behind = np.log(risk / risk.min(axis=-1, keepdims=True))
     belief = prior * np.exp(-_SEVERITY * sureness * behind * np.maximum(behind, 1))
     belief /= belief.sum(axis=-1, keepdims=True)
-    weights = (evidence * _best_mix(gram) + _PRIOR_GAPS * belief) / (evidence + _PRIOR_GAPS)
+    best = np.array([[best_mix(each) for each in own] for own in gram])
+    weights = (evidence * best + _PRIOR_GAPS * belief) / (evidence + _PRIOR_GAPS)
     weights[weights < _NEGLIGIBLE] = 0
     return weights / weights.sum(axis=-1, keepdims=True)

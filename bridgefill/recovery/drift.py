@@ -6,9 +6,9 @@ import numpy as np
 
 from bridgefill.record import Floats, Gaps, Series
 from bridgefill.recovery.backtest import Pattern, plant
-from bridgefill.recovery.fitted import Fitted
+from bridgefill.recovery.ensemble import Ensemble
+from bridgefill.recovery.gap_classes import OUTAGE, SENSOR, class_of
 from bridgefill.recovery.intervals import error_ratios
-from bridgefill.recovery.kinds import OUTAGE, SENSOR, class_of
 
 _RECENT_SLOTS = 700
 _CHECKED_EVERY = 3000
@@ -18,7 +18,7 @@ _FEWEST_PROBES = 3
 _TOLERATED = 2.5
 
 
-def misfit(fitted: Fitted, clean: Series, gaps: Gaps, forward: bool) -> Floats:
+def misfit(fitted: Ensemble, clean: Series, gaps: Gaps, forward: bool) -> Floats:
     """For each gap, how many times its interval must widen: 1 unless the bundle errs far more
     than it promises on readings hidden nearby. Looking forward, those precede the gap."""
     factors = np.ones(len(gaps))
@@ -37,10 +37,10 @@ def misfit(fitted: Fitted, clean: Series, gaps: Gaps, forward: bool) -> Floats:
             Pattern(gap_class, c, _PROBE_LENGTH, everyone if forward else np.array([c]))
             for c in channels
         ]
-        trial = plant(nearby, probes, channels, fitted.settings.seed, min(first, _RECENT_SLOTS))
+        trial = plant(nearby, probes, channels, fitted.seed, min(first, _RECENT_SLOTS))
         if not len(trial.gaps):
             continue
-        filled = fitted.fill(trial.series, trial.gaps, forward)
+        filled = fitted.fill(fitted.preparation.apply(trial.series, forward), trial.gaps, forward)
         # A channel that was constant promises no error at all; any error is then too much.
         spread_now = np.nan_to_num(np.fmax.reduce(nearby.values) - np.fmin.reduce(nearby.values))
         promised = np.maximum(filled.mean_error, 1e-9 * spread_now[trial.gaps.cells[1]])

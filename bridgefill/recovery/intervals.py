@@ -8,14 +8,13 @@ import numpy as np
 
 from bridgefill.record import Floats, Gaps, Ints
 from bridgefill.recovery.backtest import Trial
-from bridgefill.recovery.kinds import CLASSES
-from bridgefill.recovery.pipeline import Estimate
+from bridgefill.recovery.gap_classes import CLASSES
 
 LEVELS = np.array([0, 0.25, 0.5, 0.68, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999, 0.9999])
 # |Student's t| with 6 degrees of freedom at those levels, over its mean: the shape before evidence.
 _PRIOR_SHAPE = np.array([0, 0.363, 0.781, 1.180, 1.567, 2.115, 2.664, 3.421, 4.036, 6.487, 9.888])
 MEAN_OVER_RMS = 0.75
-# Mean absolute error over spread, by kind and length, before evidence. A normal error gives 0.8;
+# Mean absolute error over deviation, by kind and length, before evidence. A normal error gives 0.8;
 # heavy tails make it less in short gaps, and a model's own uncertainty makes it more in long ones.
 _PRIOR_SCALE = [[0.68, 0.7, 0.76, 0.9], [0.68, 0.7, 0.72, 0.8], [0.72, 0.8, 0.92, 1.0]]
 _PRIOR_WEIGHT = 60.0
@@ -25,27 +24,28 @@ _CHANCE = 6.0
 
 class Calibration(NamedTuple):
     scale: Floats
-    """(channels, classes): the mean absolute error for each unit of a method's spread."""
+    """(channels, classes): the mean absolute error for each unit of a method's deviation."""
     shape: Floats
-    """Absolute errors at LEVELS, over their mean."""
+    """Absolute errors at the `levels`, over their mean."""
+    levels: Floats
 
-    def mean_error(self, gaps: Gaps, classes: Ints, spread: Floats) -> Floats:
-        return self.scale[gaps.channel, classes][gaps.owner] * spread
+    def mean_error(self, gaps: Gaps, classes: Ints, deviation: Floats) -> Floats:
+        return self.scale[gaps.channel, classes][gaps.owner] * deviation
 
     def half_width(self, mean_error: Floats, level: float) -> Floats:
-        return mean_error * np.interp(-np.log1p(-level), -np.log1p(-LEVELS), self.shape)
+        return mean_error * np.interp(-np.log1p(-level), -np.log1p(-self.levels), self.shape)
 
 
-def error_ratios(trial: Trial, value: Floats, spread: Floats) -> tuple[Floats, Floats]:
-    """Each cell's absolute error over its spread (NaN if unknown), and each gap's mean of those."""
+def error_ratios(trial: Trial, value: Floats, deviation: Floats) -> tuple[Floats, Floats]:
+    """Each cell's absolute error over its deviation (NaN if unknown), and each gap's mean."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        ratio = np.where(spread > 0, np.abs(value - trial.truth) / spread, np.nan)
+        ratio = np.where(deviation > 0, np.abs(value - trial.truth) / deviation, np.nan)
         return ratio, trial.gaps.total(np.nan_to_num(ratio)) / trial.gaps.total(~np.isnan(ratio))
 
 
-def calibrate(trial: Trial, estimate: Estimate) -> Calibration:
+def calibrate(trial: Trial, value: Floats, deviation: Floats) -> Calibration:
     channels = trial.series.values.shape[1]
-    ratio, by_gap = error_ratios(trial, *estimate)
+    ratio, by_gap = error_ratios(trial, value, deviation)
     scored = ~np.isnan(by_gap)
     channel, gap_class, by_gap = trial.gaps.channel[scored], trial.classes[scored], by_gap[scored]
     # Channels hidden together err together, so an event counts less than its gaps do apart.
@@ -71,9 +71,9 @@ def calibrate(trial: Trial, estimate: Estimate) -> Calibration:
     ratio = ratio / scale[trial.gaps.channel, trial.classes][trial.gaps.owner]
     known = ~np.isnan(ratio)
     if not known.any():
-        return Calibration(scale, _PRIOR_SHAPE)
+        return Calibration(scale, _PRIOR_SHAPE, LEVELS)
     weights = trial.gaps.length[trial.gaps.owner][known] ** -0.5
     seen = np.quantile(ratio[known], LEVELS, weights=weights, method="inverted_cdf")
     evidence = len(by_gap) * np.minimum(LEVELS, 1 - LEVELS)
     mixed = (evidence * seen + 5 * _PRIOR_SHAPE) / (evidence + 5)
-    return Calibration(scale, np.maximum.accumulate(mixed))
+    return Calibration(scale, np.maximum.accumulate(mixed), LEVELS)

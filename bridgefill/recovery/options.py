@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bridgefill.errors import InputError
-from bridgefill.recovery.methods import parse_methods
+from bridgefill.forecast.methods import parse_methods
 from bridgefill.settings import Checked, option
 
 REPLACEABLE = ("stuck", "spikes")

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bridgefill.faults import Screened, measure_limits, screen
+from bridgefill.bundle.bundle import Bundle
 from bridgefill.lengths import samples
-from bridgefill.record import Array, Bools, Floats, Gaps, Record, Series, Stretch, same_step
-from bridgefill.recovery.bundle import Bundle
+from bridgefill.record import Array, Bools, Floats, Gaps, Record, Stretch, same_step
 from bridgefill.recovery.drift import misfit
-from bridgefill.recovery.fitted import Fitted
+from bridgefill.recovery.ensemble import Ensemble
 from bridgefill.recovery.intervals import MEAN_OVER_RMS
-from bridgefill.recovery.kinds import ALIVE, BANDS, KINDS, LIVE, classify, read_shares
 from bridgefill.recovery.options import RecoverOptions
+from bridgefill.recovery.preparation import Preparation
+from bridgefill.recovery.provenance import provenance
 from bridgefill.settings import Settings
 
 NO_READINGS = "the channel has no readings"
@@ -86,14 +86,15 @@ def recover_record(
     place = np.array(places)
     grids = [g for g in record.grids() if same_step(g.step, bundle.step if bundle else g.step)]
     screens = {}
-    trust = {*settings.trust, *(bundle.fitted.settings.trust if bundle else ())}
     faults = {name: np.zeros(empty.shape, bool) for name in options.replaced}
     for grid in grids if faults or (empty & editable).any() else ():
         series = seen.series(grid)
-        limits = bundle.fitted.limits if bundle else measure_limits(series)
-        screens[grid] = screen(series, limits, not forward, trust)
+        preparation = bundle.ensembles[0].preparation if bundle else Preparation.fit(series, ())
+        screens[grid] = preparation.apply(series, forward, settings.trust)
         for name, flags in faults.items():
-            flags[grid.start : grid.stop] = getattr(screens[grid], name)[:, place] & (place >= 0)
+            flags[grid.start : grid.stop] = getattr(screens[grid].screened, name)[:, place] & (
+                place >= 0
+            )
     gaps = Gaps.find(
         np.logical_or.reduce([empty, *(flags & editable for flags in faults.values())])
     )
@@ -105,28 +106,30 @@ def recover_record(
     for reason, cells in barred.items():
         outcome.leave(_overlaps(gaps, cells, len(empty)), reason)
     if bundle:
-        outcome.leave(~np.isin(place[gaps.channel], bundle.fitted.targets), NOT_IN_BUNDLE)
-    for grid, screened in screens.items():
+        outcome.leave(~np.isin(place[gaps.channel], bundle.ensembles[0].targets), NOT_IN_BUNDLE)
+    for grid, prepared in screens.items():
         which, pieces = _pieces(outcome, grid, place)
         if not forward:
-            outcome.leave(which[screened.spans_a_step(pieces)], STEP)
+            outcome.leave(which[prepared.screened.spans_a_step(pieces)], STEP)
         which, pieces = _pieces(outcome, grid, place)
         if not len(pieces):
             continue
         series = seen.series(grid)
         targets = np.unique(pieces.channel).tolist()
         fitted = (
-            bundle.fitted
+            bundle.ensembles[0]
             if bundle
-            else Fitted.fit(series, targets, options.method_name, settings, pieces, forward)
+            else Ensemble.fit(series, targets, options.method_name, settings, pieces, forward)
         )
-        widen = misfit(fitted, screened.series, pieces, forward) if bundle else np.ones(len(pieces))
+        widen = misfit(fitted, prepared.clean, pieces, forward) if bundle else np.ones(len(pieces))
         for channel in np.unique(pieces.channel[widen > 1]):
             outcome.misfit[seen.channels[channel]] = float(widen[pieces.channel == channel].max())
         into = (gaps.first_cell - gaps.start)[which][pieces.owner] + pieces.cells[0] + grid.start
-        outcome.cells[:, into], weights = _fill(fitted, series, screened, pieces, widen, options)
-        for name, texts in _provenance(
-            fitted, screened.series, pieces, weights, forward, seen.channels
+        filled = fitted.fill(prepared, pieces, forward, options.level)
+        errors = np.array([(filled.upper - filled.lower) / 2, filled.mean_error / MEAN_OVER_RMS])
+        outcome.cells[:, into] = np.vstack([filled.value, errors * widen[pieces.owner]])
+        for name, texts in provenance(
+            fitted, prepared.clean, pieces, filled.weights, forward, seen.channels
         ).items():
             about[name][which] = texts
     outcome.leave(
@@ -144,55 +147,3 @@ def _pieces(outcome: Outcome, grid: Stretch, place: Array) -> tuple[Array, Gaps]
     )
     start, stop = np.clip([gaps.start[which], gaps.stop[which]], grid.start, grid.stop) - grid.start
     return which, Gaps(place[gaps.channel[which]], start, stop)
-
-
-def _fill(
-    fitted: Fitted,
-    series: Series,
-    screened: Screened,
-    gaps: Gaps,
-    widen: Floats,
-    options: RecoverOptions,
-) -> tuple[Floats, Floats]:
-    filled = fitted.fill(screened.series, gaps, options.direction == "forward")
-    mean_error = filled.mean_error * widen[gaps.owner]
-    value = filled.value + screened.zero_of(gaps, series.values)[gaps.owner]
-    half_width = fitted.calibration.half_width(mean_error, options.level)
-    return np.array([value, half_width, mean_error / MEAN_OVER_RMS]), filled.weights
-
-
-def _provenance(
-    fitted: Fitted,
-    clean: Series,
-    gaps: Gaps,
-    weights: Floats,
-    forward: bool,
-    names: tuple[str, ...],
-) -> dict[str, Array]:
-    """What each fill rested on."""
-    known = ~np.isnan(clean.values)
-    first, last = (
-        known.argmax(axis=0)[gaps.channel],
-        len(known) - known[::-1].argmax(axis=0)[gaps.channel],
-    )
-    two_sided = np.array([p.forecaster.both_sides for p in fitted.pipelines]) @ weights.T > 0
-    after = two_sided & (gaps.stop < last) & (not forward)
-    kind = np.where(gaps.stop == len(known), LIVE, classify(clean.values, gaps, False) // BANDS)
-    drawn_on = np.zeros((len(gaps), len(names)), bool)
-    for pipeline, weight in zip(fitted.pipelines, weights.T) if not forward else ():
-        for channel in np.unique(gaps.channel):
-            used = (gaps.channel == channel) & (weight > 0)
-            drawn_on[np.ix_(used, pipeline.forecaster.neighbours(int(channel)))] = True
-    drawn_on &= read_shares(clean.values, gaps) > ALIVE
-    packed = np.packbits(drawn_on, axis=1)
-    _, example, which = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)
-    lists = np.array(["; ".join(np.array(names, object)[drawn_on[row]]) for row in example], object)
-    leader = np.array([pipeline.method.name for pipeline in fitted.pipelines], object)[
-        weights.argmax(axis=1)
-    ]
-    return {
-        "method": np.where(weights[:, -1] > 0, leader, fitted.method),
-        "kind": np.array(KINDS, object)[kind],
-        "sides": np.where(after, np.where(gaps.start > first, "both", "after"), "before"),
-        "neighbours": lists[which],
-    }

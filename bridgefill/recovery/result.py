@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bridgefill.bundle.bundle import Bundle
 from bridgefill.description import Description
 from bridgefill.errors import InputError
 from bridgefill.files.audit import account_for
@@ -17,7 +18,6 @@ from bridgefill.files.locating import locate
 from bridgefill.files.writing import Edits
 from bridgefill.lengths import samples
 from bridgefill.record import Floats, Gaps, Ints, Record
-from bridgefill.recovery.bundle import Bundle
 from bridgefill.recovery.options import RecoverOptions
 from bridgefill.recovery.recover import NOT_YET_THERE, Outcome, recover_record
 from bridgefill.recovery.site import join
@@ -83,7 +83,7 @@ def recover_source(
             pd.concat([source.ledger, ledger], ignore_index=True) if len(ledger) else source.ledger
         )
     summary = _summary(source, outcome, slots, channels, expected, options)
-    summary["method"] = bundle.fitted.method if bundle else options.method_name
+    summary["method"] = bundle.method if bundle else options.method_name
     if options.annotate and source.ledger is not None:
         edits = _with_earlier_fills(source, edits, bounds)
     return Result(source, edits, bounds, expected, ledger, summary)

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from filelock import FileLock
 
+from bridgefill.bundle.bundle import Bundle
 from bridgefill.errors import BridgefillError, InputError
 from bridgefill.files.atomic import write_together
 from bridgefill.lengths import at_least_one
 from bridgefill.record import Floats, Record, Stretch
 from bridgefill.recovery import backtest
-from bridgefill.recovery.bundle import Bundle
-from bridgefill.recovery.fitted import Fitted
+from bridgefill.recovery.ensemble import Ensemble
 from bridgefill.recovery.options import TrainOptions
 from bridgefill.settings import Settings
 
@@ -54,9 +54,9 @@ def _training_part(
 def _fit(
     record: Record, grid: Stretch, targets: list[int], options: TrainOptions, settings: Settings
 ) -> Bundle:
-    fitted = Fitted.fit(record.series(grid), targets, options.method_name, settings)
+    fitted = Ensemble.fit(record.series(grid), targets, options.method_name, settings)
     span = int(record.times[grid.start]), int(record.times[grid.stop - 1])
-    return Bundle(fitted, record.channels, grid.step, span, record.dated)
+    return Bundle((fitted,), record.channels, span, record.dated, record.zone, asdict(settings))
 
 
 def train_bundle(
@@ -69,15 +69,13 @@ def _errors(bundle: Bundle, record: Record, grid: Stretch, trial: backtest.Trial
     """Mean squared error on each of the trial's gaps."""
     seen, places = bundle.arrange(record)
     series = seen.series(grid)
-    screened = bundle.fitted.screen(series)
+    ensemble = bundle.ensembles[0]
+    prepared = ensemble.preparation.apply(series)
     value = np.empty(len(trial.truth))
     for forward in (False, True):
         if (which := trial.live == forward).any():
             gaps = replace(trial.gaps[which], channel=np.array(places)[trial.gaps.channel[which]])
-            filled = bundle.fitted.fill(screened.series, gaps, forward).value
-            value[which[trial.gaps.owner]] = (
-                filled + screened.zero_of(gaps, series.values)[gaps.owner]
-            )
+            value[which[trial.gaps.owner]] = ensemble.fill(prepared, gaps, forward).value
     squares = (value - trial.truth) ** 2
     return trial.gaps.total(np.nan_to_num(squares)) / np.maximum(
         trial.gaps.total(~np.isnan(squares)), 1
@@ -96,7 +94,7 @@ def _contest(
     series = record.series(grid)
     unseen = int(record.times[grid.start : grid.stop].searchsorted(old.span[1], side="right"))
     first = max(unseen, int(len(series) * (1 - _RECENT_SHARE)))
-    filled_before = {old.channels[channel] for channel in old.fitted.targets}
+    filled_before = set(old.fills)
     shared = [c for c in targets if record.channels[c] in filled_before]
     if len(series) - first < _FEWEST_NEW_SLOTS:
         return None

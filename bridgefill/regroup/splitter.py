@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
 from bridgefill.record import Floats, Ints
-from bridgefill.settings import Settings
+from bridgefill.settings import Decomposition, Settings, build
 from bridgefill.threads import blocks
 
 _SAMPLES_AT_ONCE = 50_000
@@ -24,7 +25,21 @@ class Splitter:
 
     decompose: str | None
     regroup: str | None
-    settings: Settings
+    decomposition: Decomposition
+    seed: int
+    smooth: bool
+
+    @classmethod
+    def of(cls, decompose: str | None, regroup: str | None, settings: Settings) -> Splitter:
+        return cls(decompose, regroup, settings.decomposition, settings.seed, False)
+
+    def describe(self) -> dict[str, Any]:
+        """For a bundle. The identity has no settings to go out of date."""
+        return asdict(self) | ({} if self.decompose else {"decomposition": {}})
+
+    @classmethod
+    def restore(cls, about: dict[str, Any]) -> Splitter:
+        return cls(**about | {"decomposition": build(Decomposition, about["decomposition"])})
 
     @property
     def count(self) -> int:
@@ -35,7 +50,7 @@ class Splitter:
             return 5
         if self.regroup:
             return 3
-        chosen = self.settings.decomposition
+        chosen = self.decomposition
         return chosen.vmd_modes + 1 if self.decompose == "vmd" else chosen.ungrouped
 
     def parts(self, signals: Floats, most: int | None = None) -> Floats:
@@ -57,7 +72,7 @@ class Splitter:
 
         Each origin's history is decomposed by itself, so nothing after it is seen.
         """
-        span = max(length, self.settings.decomposition.context) if self.decompose else length
+        span = max(length, self.decomposition.context) if self.decompose else length
         return np.concatenate(
             [
                 self._components(windows(signal, origins[block], span))[..., -length:].copy()
@@ -66,7 +81,7 @@ class Splitter:
         )
 
     def _components(self, signals: Floats) -> Floats:
-        if self.settings.training.smooth and signals.shape[1] >= 11:
+        if self.smooth and signals.shape[1] >= 11:
             from scipy.signal import savgol_filter
 
             signals = savgol_filter(signals, 11, 3)
@@ -80,7 +95,7 @@ class Splitter:
         from bridgefill.decompose.modes import decompose
         from bridgefill.regroup.rules import regroup
 
-        modes = decompose(signals, method, self.settings.decomposition, self.settings.seed, most)
+        modes = decompose(signals, method, self.decomposition, self.seed, most)
         if rule is None:
             return modes
         if method != "vmd":

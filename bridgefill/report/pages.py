@@ -13,9 +13,9 @@ from bridgefill import __version__
 from bridgefill.evaluation.compare import Comparison
 from bridgefill.evaluation.options import BenchmarkOptions
 from bridgefill.files.reading import Reading
+from bridgefill.forecast.methods import parse_methods
 from bridgefill.lengths import duration
 from bridgefill.record import Floats, Gaps
-from bridgefill.recovery.methods import parse_methods
 from bridgefill.recovery.options import RecoverOptions
 from bridgefill.recovery.result import Result
 from bridgefill.report import charts, tables
@@ -42,13 +42,11 @@ def _about(reading: Reading) -> dict[str, Any]:
     return {"from": reading.label(0), "to": reading.label(len(record.times) - 1), "interval": step}
 
 
-def _settings(options: Any, settings: Settings, methods: Sequence[str]) -> dict[str, Any]:
+def _settings(options: Any, settings: dict[str, Any], methods: Sequence[str]) -> dict[str, Any]:
     """What was asked for; the networks' settings only if a network ran."""
-    shown = asdict(options) | {"seed": settings.seed}
-    if any(method.slow for method in parse_methods(",".join(methods))):
-        shown |= (
-            asdict(settings.training) | asdict(settings.decomposition) | asdict(settings.network)
-        )
+    shown = asdict(options) | {"seed": settings["seed"]}
+    if any(method.traits.slow for method in parse_methods(",".join(methods))):
+        shown |= settings["training"] | settings["decomposition"] | settings["network"]
     texts = {k: ", ".join(map(str, v)) if isinstance(v, tuple) else v for k, v in shown.items()}
     return {name: value for name, value in texts.items() if value not in (None, "")}
 
@@ -89,7 +87,9 @@ def _by_length(names: Sequence[str], gaps: Gaps, errors: dict[str, Floats]) -> l
     return figures
 
 
-def recovery_page(name: str, result: Result, options: RecoverOptions, settings: Settings) -> bytes:
+def recovery_page(
+    name: str, result: Result, options: RecoverOptions, settings: dict[str, Any]
+) -> bytes:
     reading, measured, summary = result.source.reading, result.source.measured, result.summary
     count = summary["filled"]
     cells = result.edits.slots[:count], result.edits.channels[:count]
@@ -187,5 +187,5 @@ def benchmark_page(
             charts.length_chart(series) | {"title": channel, "detail": kind}
             for (channel, kind), series in lines.items()
         ],
-        settings=_settings(options, settings, [row["method"] for row in rows]),
+        settings=_settings(options, asdict(settings), [row["method"] for row in rows]),
     )

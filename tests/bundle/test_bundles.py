@@ -7,23 +7,26 @@ import pandas as pd
 import pytest
 
 import bridgefill
-from bridgefill.recovery import bundle as bundle_module
+from bridgefill.bundle import container
 
 STORED = Path(__file__).parents[1] / "stored"
 
 
 @pytest.mark.parametrize(
-    ("version", "name"),
-    [(1, "networks"), (1, "published")]
-    + [(version, "auto") for version in range(1, bundle_module.FORMAT_VERSION + 1)],
+    "model", sorted(STORED.glob("v*/*.bundle")), ids=lambda p: p.parts[-2] + p.stem
 )
-def test_every_released_format_still_gives_its_fills(cli, version, name):
-    folder = STORED / f"v{version}"
-    model = folder / f"{name}.bundle"
-    cli("recover", STORED / "v1" / "record.csv", "-o", "out.csv", "--model", model)
-    now, then = pd.read_csv("out.fills.csv"), pd.read_csv(folder / f"{name}.fills.csv")
-    np.testing.assert_allclose(now["value"], then["value"], atol=0.021)
-    assert cli("inspect", model, "--json").rows[0]["format_version"] == version
+def test_every_released_format_still_gives_its_fills_and_intervals(cli, model):
+    record = STORED / ("v2/seasons.csv" if model.stem == "seasons" else "v1/record.csv")
+    then = pd.read_csv(model.with_suffix(".fills.csv"))
+    channels = [word for name in set(then["channel"]) for word in ("--channel", name)]
+    bridgefill.Bundle.load(model).save("converted.bundle")
+    for bundle in (model, "converted.bundle"):
+        cli("recover", record, "-o", "out.csv", "--model", bundle, *channels)
+        now = pd.read_csv("out.fills.csv")
+        numbers, words = ["value", "lower", "upper"], ["time", "channel", "kind", "neighbours"]
+        np.testing.assert_allclose(now[numbers], then[numbers], rtol=0, atol=0.011)
+        pd.testing.assert_frame_equal(now[words], then[words])
+    assert f"v{cli('inspect', model, '--json').rows[0]['format_version']}" == model.parent.name
 
 
 def test_a_released_ledger_is_still_honoured(cli):
@@ -77,14 +80,14 @@ def test_a_corrupt_bundle_is_refused(cli, bundle, damage):
 
 
 def test_a_newer_bundle_is_refused(cli, bundle, monkeypatch):
-    monkeypatch.setattr(bundle_module, "FORMAT_VERSION", 0)
+    monkeypatch.setattr(container, "FORMAT_VERSION", 0)
     assert "upgrade" in refusal(cli)
 
 
 def test_a_bundle_for_other_channels_or_another_interval_is_refused(cli, bundle, gappy):
-    gappy.rename(columns={"air": "wind"}).to_csv("renamed.csv")
+    gappy.add_prefix("other_").to_csv("renamed.csv")
     gappy[::3].to_csv("slower.csv")
-    assert "lacks air" in refusal(cli, "renamed.csv")
+    assert "lacks bearing" in refusal(cli, "renamed.csv")
     assert "30 min" in refusal(cli, "slower.csv")
 
 
@@ -123,5 +126,5 @@ def test_overlapping_retrainings_never_show_a_torn_bundle(cli, bundle):
         seen.add(bridgefill.Bundle.describe_file(bundle)["method"])
     assert [trainer.returncode for trainer in trainers] == [0, 0, 0]
     assert seen == {"linear", "seasonal"}
-    kept = [bridgefill.Bundle.load(name).fitted for name in (bundle, "site.bundle.previous")]
-    assert len({fitted.settings.seed for fitted in kept} - {0}) == 2
+    kept = [bridgefill.Bundle.load(name).ensembles[0] for name in (bundle, "site.bundle.previous")]
+    assert len({ensemble.seed for ensemble in kept} - {0}) == 2

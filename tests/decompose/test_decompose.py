@@ -123,7 +123,7 @@ def test_too_few_modes_still_make_three_groups(rule, count):
 
 
 def test_a_window_is_decomposed_without_what_follows_it():
-    x, split = signal(600), Splitter("ceemdan-vmd", None, Settings(decomposition=QUICK))
+    x, split = signal(600), Splitter.of("ceemdan-vmd", None, Settings(decomposition=QUICK))
     before = split.beside(x, np.array([300]), 30)
     assert before.shape == (1, 5, 30)
     np.testing.assert_allclose(before.sum(axis=1)[0], x[271:301])

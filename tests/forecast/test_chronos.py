@@ -39,10 +39,12 @@ def test_chronos_sees_the_neighbours_unless_it_looks_forward(gappy, settings):
         assert np.allclose(first["value"][:72], second["value"][:72], rtol=1e-7) == same
 
 
-def test_a_blend_drops_a_model_that_backtests_badly(gappy, settings):
-    alone = bridgefill.recover(gappy).ledger
-    blended = bridgefill.recover(gappy, method="auto,chronos2", settings=settings).ledger
-    assert (blended["value"] - alone["value"]).abs().mean() < 0.2
+def test_a_blend_drops_a_model_that_backtests_badly(gappy, truth, settings):
+    alone, blended = (
+        (bridgefill.recover(gappy, method=method, settings=settings).filled - truth).abs().sum()
+        for method in ("auto", "auto,chronos2")
+    )
+    assert blended.sum() < 1.2 * alone.sum()
 
 
 def test_without_the_extra_the_message_names_it(gappy, monkeypatch):

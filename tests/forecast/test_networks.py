@@ -7,10 +7,10 @@ import torch
 
 import bridgefill
 from bridgefill import Decomposition, InputError, Network, Settings, Training
+from bridgefill.forecast.methods import NETWORKS
 from bridgefill.forecast.networks.dropout import Dropout
 from bridgefill.forecast.networks.models import Net, PerComponent
 from bridgefill.forecast.networks.training import Examples, predict, squared_errors, train
-from bridgefill.recovery.methods import NETWORKS
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
 from plain_lstm_informer import PlainLstmInformer
@@ -114,8 +114,13 @@ def test_the_published_recipe_looks_forward_only(gappy):
 
 def test_scaling_comes_from_the_training_part_alone(truth):
     rising = truth[["air"]] + np.linspace(0, 50, len(truth))[:, None]
-    state = bridgefill.train(rising, method="dnn", settings=small()).fitted.state
-    assert state["pipeline0/0/range"].sum() <= rising["air"].iloc[:1500].max()
+    state = (
+        bridgefill.train(rising, method="dnn", settings=small())
+        .ensembles[0]
+        .candidates["dnn"]
+        .state
+    )
+    assert state["0/range"].sum() <= rising["air"].iloc[:1500].max()
 
 
 def test_too_short_a_record_is_refused(truth):

@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 
 import bridgefill
-from bridgefill import InputError, recover
-from bridgefill.evaluation import masking
+from bridgefill import InputError, masking, recover
 from bridgefill.evaluation.simulate import fast_record, slow_record
 
 

@@ -10,17 +10,23 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import fft
+from numpy import fft
 
 from bridgefill.record import Array, Floats
 
+# The decays' time constants, in slots, rise by this ratio. A smaller one fits a spectrum more
+# closely, and the filter's cost grows as the square of the states.
 _SHORTEST_MEMORY = 1.3
 _MEMORY_RATIO = 5.5
 FEW_CHANNELS = 6
+# How long a change in the daily cycle lasts. Longer is steadier, and slower to follow the weather.
 _CYCLE_MEMORY_DAYS = 3
-_SWAY_PERIODS = (6, 12, 24, 48, 96)
-_SWAY_MEMORY = 0.5
+# With no daily cycle, broad oscillators an octave apart let the spectrum have humps.
+_BROAD_PERIODS = (6, 12, 24, 48, 96)
+_BROAD_MEMORY = 0.5
+# A spectral peak this far above its surroundings gets an oscillator. Chance gives about 15.
 _PEAK_OVER_FLOOR = 40
+# With no daily cycle, what lasts this many slots is called the trend. It changes no fill.
 _TREND_MEMORY = 100
 
 
@@ -45,10 +51,10 @@ class Basis:
             harmonics = [k for k in range(1, highest + 1) if day / k > 2]
             oscillators = [(day / k, _CYCLE_MEMORY_DAYS * day) for k in harmonics]
             # Each day's own weather also swings with the sun, and is gone by the next.
-            oscillators += [(day, _SWAY_MEMORY * day)] * bool(harmonics)
+            oscillators += [(day, _BROAD_MEMORY * day)] * bool(harmonics)
         else:
             oscillators = [
-                (period, _SWAY_MEMORY * period) for period in _SWAY_PERIODS if 8 * period < slots
+                (period, _BROAD_MEMORY * period) for period in _BROAD_PERIODS if 8 * period < slots
             ]
         oscillators += _resonance(changes, day)
         return cls(np.r_[memories, np.inf], np.array(oscillators, float).reshape(-1, 2))
@@ -63,22 +69,22 @@ class Basis:
         return np.exp(-1 / self.memories)
 
     @cached_property
-    def readout(self) -> Floats:
+    def design(self) -> Floats:
         count = len(self.oscillators)
         return np.r_[np.ones(count), np.zeros(count), np.ones(len(self.memories))]
 
     @cached_property
-    def sources(self) -> Floats:
+    def selection(self) -> Floats:
         """(pairs, 2, states + 1): where each shock enters. The last place is measurement noise."""
         count = len(self.oscillators)
-        into = np.eye(len(self.readout) + 1)
+        into = np.eye(len(self.design) + 1)
         pairs = [(into[k], into[count + k]) for k in range(count)]
         # The difference of two decays under one shock is smooth, like a temperature behind a wall.
         pairs += [(into[k + 1] - into[k], into[k]) for k in range(2 * count, len(into) - 2)]
         return np.array([*pairs, (into[-1], 0 * into[-1])])
 
-    def roles(self, day: float | None) -> list[str]:
-        """The component that each pair of sources belongs to."""
+    def pair_components(self, day: float | None) -> list[str]:
+        """The component that each pair of shocks belongs to."""
         cycles = [
             "daily" if day and np.isclose(day / period, round(day / period)) else "short_memory"
             for period in self.oscillators[:, 0]
@@ -87,13 +93,17 @@ class Basis:
         decays = ["trend" if memory >= slow else "short_memory" for memory in self.memories[:-1]]
         return [*cycles, *decays, "noise"]
 
+    def state_components(self, day: float | None) -> list[str]:
+        *pairs, _ = self.pair_components(day)
+        return [*pairs[: len(self.oscillators)], *pairs, "trend"]
+
     def response(self, frequency: Floats) -> Array:
-        """(frequencies, pairs, 2): how the first difference of the output answers each source."""
+        """(frequencies, pairs, 2): how the first difference of the output answers each shock."""
         lag = np.exp(-2j * np.pi * frequency)[:, None]
         keep, swap = 1 - self.turn.real * lag, self.turn.imag * lag
         both = keep**2 + swap**2
         by_state = np.c_[keep / both, swap / both, 1 / (1 - self.decay * lag), np.ones_like(lag)]
-        return np.einsum("fs,qas->fqa", by_state * (1 - lag), self.sources)
+        return np.einsum("fs,qas->fqa", by_state * (1 - lag), self.selection)
 
 
 def _resonance(changes: Floats, day: float | None) -> list[tuple[float, float]]:

@@ -1,36 +1,44 @@
-"""Fit a structural model to a record with gaps, and split a channel into its components."""
+"""Fit a structural model to a record with gaps."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
+from numpy import fft
 
+from bridgefill.cycle import FEWEST_DAYS, look_up, mean_profile, phase_count, relative_deviation
 from bridgefill.decompose.structural.basis import FEW_CHANNELS, Basis
-from bridgefill.decompose.structural.daily import (
-    FEWEST_DAYS,
-    look_up,
-    mean_profile,
-    phase_count,
-    restlessness,
-)
 from bridgefill.decompose.structural.likelihood import refine
-from bridgefill.decompose.structural.model import Model, with_swing
-from bridgefill.decompose.structural.whittle import fit_shocks
-from bridgefill.record import Bools, Floats, Series, bridge, runs
-from bridgefill.threads import spread
+from bridgefill.decompose.structural.whittle import NOISE_FLOOR, fit_shocks
+from bridgefill.record import Bools, Floats, Ints, Series, bridge, runs
+from bridgefill.statespace.inference import simulate, smooth
+from bridgefill.statespace.model import COMPONENTS, Model
+from bridgefill.threads import parallel_map
 
-COMPONENTS = ("noise", "short_memory", "daily", "trend")
+# Of the Whittle fit. More gain under 0.1%.
 _ITERATIONS = 40
+# With no daily cycle, outages are cut out in units of this many slots.
 _SPLICE_UNIT = 24
+# Slots that two halves of a record share, so that the seam between them is smoothed from both.
 _OVERLAP = 300
-_FREAK = 4
+# Changes beyond this many times their 99th percentile are clipped, as in `statespace.score`.
+_CLIP = 4
+# A round of stochastic EM for each 5% that is missing, as far as time allows.
 _ROUNDS_PER_MISSING = 20
-_WATCHES = 24
+_PERIODS = 24
+# Each step of the exact likelihood costs a pass over this many slots; a third gains nothing.
 _REFINEMENTS = 2
 _REFINED_SLOTS = 13_000
+# The first guess at the daily swing, which grows and shrinks with the weather: its deviation as a
+# share of the profile, how long it lasts, and how alike it is in the channels.
+_SWING_DEVIATION = 0.25
+_SWING_MEMORY_DAYS = 2
+_SWING_CORRELATION = 0.8
+# The oscillators were fitted with the swing in them, so they keep only this share of their size.
+_OSCILLATOR_SHARE = 0.6
+# Far beyond a standardised channel's range, yet small enough to lose no digits.
+_DIFFUSE_VARIANCE = 100.0
 
 
 def _worth_fitting(missing: Bools, unit: int) -> Bools:
@@ -45,126 +53,133 @@ def _worth_fitting(missing: Bools, unit: int) -> Bools:
 def _changes(values: Floats) -> Floats:
     """First differences. A few freak jumps must not pass for the channel's usual unrest."""
     changes = np.diff(values, axis=0, prepend=values[:1])
-    limit = _FREAK * np.quantile(np.abs(changes), 0.99, axis=0)
+    limit = _CLIP * np.quantile(np.abs(changes), 0.99, axis=0)
     limit[limit < 1e-6] = np.inf
     return np.clip(changes, -limit, limit)
 
 
 def _draw_completion(model: Model, series: Series, random: np.random.Generator) -> Floats:
-    """The readings, with a random draw of what each gap might have held."""
-    invented = model.simulate(series.clock, random)
+    """The readings, with a random draw of what each gap might have held (simulation smoothing)."""
+    invented = simulate(model, series.clock, random)
     values, middle = series.values - invented, len(series) // 2
 
     def half(slots: slice) -> Floats:
-        return model.smooth(values[slots], series.clock[slots], variances=False).mean
+        return smooth(model, values[slots], series.clock[slots], variances=False).mean
 
     # Two overlapping halves keep two cores busy. The seam is one odd step among thousands.
     overlap = min(_OVERLAP, middle)
-    early, late = spread(half, [slice(middle + overlap), slice(middle - overlap, None)])
+    early, late = parallel_map(half, [slice(middle + overlap), slice(middle - overlap, None)])
     return np.r_[early[:middle], late[overlap:]] + invented
 
 
-class Fit(NamedTuple):
-    model: Model
-    completed: Floats
-    """The readings, and in their gaps a draw of what might have been there."""
+def _numbered(names: list[str]) -> Ints:
+    return np.array([COMPONENTS.index(name) for name in names])
 
 
-def fit_model(
-    series: Series, seed: int, surroundings: Series | None = None, earlier: Model | None = None
-) -> Fit:
-    """Fit standardised channels.
+def _all_day_model(
+    basis: Basis, covariances: Floats, profile: Floats, origin: float, day: float | None
+) -> Model:
+    """A model whose shocks are the same at every hour."""
+    channels, decay = profile.shape[1], np.r_[basis.turn.real, basis.turn.real, basis.decay]
+    return Model(
+        diagonal=decay,
+        rotation=basis.turn.imag.copy(),
+        selection=basis.selection,
+        covariances=covariances[None],
+        intercept=profile,
+        design=basis.design[None, :, None].repeat(channels, axis=2),
+        state_scale=np.ones((1, len(decay), channels)),
+        noise_scale=np.ones((1, channels)),
+        origin=np.array([origin]),
+        noise_floor=np.array([NOISE_FLOOR]),
+        diffuse_variance=_DIFFUSE_VARIANCE * (decay == 1),
+        pair_component=_numbered(basis.pair_components(day)),
+        state_component=_numbered(basis.state_components(day)),
+    )
 
-    The mean daily profile may come from wider `surroundings`. An `earlier` fit to the same slots
-    saves rounds of guessing at the gaps.
-    """
+
+def fit_model(series: Series, seed: int, surroundings: Series | None = None) -> Model:
+    """Fit standardised channels. The mean daily profile may come from wider `surroundings`."""
     wider = surroundings or series
     origin = series.clock[0]
     since, missing = series.clock - origin, np.isnan(series.values)
     profile = mean_profile(wider.values, wider.clock - origin, series.day)
     cycle = look_up(profile, since)
-    phases = phase_count(len(series), series.day)
-    daily = phases > 1
-    kept = _worth_fitting(missing, round(series.day) if daily else _SPLICE_UNIT)
+    day = series.day if phase_count(len(series), series.day) > 1 else None
+    kept = _worth_fitting(missing, round(day) if day else _SPLICE_UNIT)
     coverage = np.maximum(1 - missing[kept].mean(axis=0), 0.01)
     anomalies = bridge(series.values - cycle)
     changes = _changes(anomalies)[kept] / np.sqrt(coverage)
-    basis = Basis.suited_to(changes, series.day if daily else None)
-    even = np.ones((1, len(coverage)))
-    model = Model(
-        basis.memories,
-        basis.oscillators,
-        fit_shocks(basis, changes, _ITERATIONS)[None],
-        np.array([origin, series.day]),
-        profile,
-        profile[:0],
-        even,
-        even,
-    )
+    basis = Basis.suited_to(changes, day)
+    model = _all_day_model(basis, fit_shocks(basis, changes, _ITERATIONS), profile, origin, day)
     # Straight lines across gaps are too smooth, so refit on what the model says the gaps might
     # have held (stochastic EM). The more is missing, the more rounds that takes.
     random = np.random.default_rng(seed)
     needed = int(np.ceil(_ROUNDS_PER_MISSING * (0.995 - coverage.min())))
-    affordable = 1 if earlier else 3 if len(coverage) <= FEW_CHANNELS else 2
-    for _ in range(min(needed, affordable)):
-        anomalies = _draw_completion(earlier or model, series, random) - cycle
+    for _ in range(min(needed, 3 if len(coverage) <= FEW_CHANNELS else 2)):
+        anomalies = _draw_completion(model, series, random) - cycle
         changes = _changes(anomalies)[kept]
-        shocks = fit_shocks(basis, changes, _ITERATIONS // (1 if earlier else 2), model.shocks[0])
-        model = replace(model, shocks=shocks[None])
-    if daily:
-        model = _with_time_of_day(model, anomalies, missing, since, phases)
-    completed = anomalies + cycle
+        covariances = fit_shocks(basis, changes, _ITERATIONS // 2, model.covariances[0])
+        model = replace(model, covariances=covariances[None])
+    if day:
+        model = _with_time_of_day(model, basis, replace(series, values=anomalies), missing)
     # Enough of the latest slots, and not the silence that may follow them.
     last = np.flatnonzero(~missing.all(axis=1))[-1] + 1
-    latest = slice(max(0, last - int(max(_REFINED_SLOTS, daily * FEWEST_DAYS * series.day))), last)
+    latest = slice(max(0, last - int(max(_REFINED_SLOTS, FEWEST_DAYS * (day or 0)))), last)
     for _ in range(_REFINEMENTS):
-        model = refine(model, series[latest], completed[latest])
-    return Fit(model, completed)
+        model = refine(model, series[latest], (anomalies + cycle)[latest])
+    return model
 
 
-def _spectra(model: Model, slots: int) -> Floats:
-    """Each pair's power at the frequencies of a cosine transform."""
-    return model.source_spectra(np.maximum(np.arange(slots), 0.01) / (2 * slots))
+def _spectrum(model: Model, basis: Basis, frequency: Floats) -> Floats:
+    """(frequencies, channels): the power of each channel's first difference."""
+    response = basis.response(frequency)
+    own = np.einsum("qaibi->qabi", model.covariances[0].reshape(-1, *(2, model.channels) * 2))
+    gains = (response[..., None] * response[:, :, None].conj()).real
+    return np.maximum(gains.reshape(len(frequency), -1) @ own.reshape(-1, model.channels), 1e-300)
 
 
-def _with_time_of_day(
-    model: Model, anomalies: Floats, missing: Bools, since: Floats, phases: int
-) -> Model:
-    """Let sun and traffic make some hours more restless than others."""
-    slots = len(anomalies)
-    difference_gain = 2 * np.sin(np.pi * np.arange(slots) / (2 * slots))[:, None]
-    whiten = difference_gain / np.sqrt(_spectra(model, slots).sum(axis=1))
-    spectrum = fft.dct(anomalies, axis=0)
+def _with_time_of_day(model: Model, basis: Basis, anomalies: Series, missing: Bools) -> Model:
+    """Let sun and traffic make some hours more restless than others, and the daily swing vary."""
+    slots, values = len(anomalies), anomalies.values
+    since, phases = anomalies.clock - model.origin, phase_count(slots, anomalies.day)
+    # Mirrored, the record has no jump where its ends meet.
+    transform = fft.rfft(np.r_[values, values[::-1]], axis=0)
+    frequency = np.maximum(np.arange(slots + 1), 0.01) / (2 * slots)
+    whiten = 2 * np.sin(np.pi * frequency)[:, None] / np.sqrt(_spectrum(model, basis, frequency))
+    whiten[0] = 0
     shock_scale, noise_scale = (
-        restlessness(np.where(missing, np.nan, fft.idct(shaped, axis=0)), since, phases)
-        for shaped in (spectrum * whiten, spectrum * whiten**2)
+        relative_deviation(np.where(missing, np.nan, shaped[:slots]), since, phases)
+        for shaped in (fft.irfft(transform * gain, axis=0) for gain in (whiten, whiten**2))
     )
-    lag = max(1, round(model.timing[1] / 24))
-    hourly = np.where(missing[lag:], np.nan, anomalies[lag:] - anomalies[:-lag])
-    calmest = restlessness(hourly, since[lag:], phases, hours=1.5).mean(axis=1).argmin()
-    swing = model.profile - model.profile[calmest * len(model.profile) // phases]
-    shocks = with_swing(model.shocks, len(model.oscillators), model.timing[1])
+    lag = max(1, round(anomalies.day / 24))
+    hourly = np.where(missing[lag:], np.nan, values[lag:] - values[:-lag])
+    calmest = relative_deviation(hourly, since[lag:], phases, hours=1.5).mean(axis=1).argmin()
+    swing = model.intercept - model.intercept[calmest * len(model.intercept) // phases]
+    scaled = shock_scale[:, None].repeat(len(model.diagonal), axis=1)
+    model = _with_swing(replace(model, state_scale=scaled), swing, anomalies.day)
+    hourly_covariances = model.covariances.repeat(min(_PERIODS, phases), axis=0)
+    return replace(model, covariances=hourly_covariances, noise_scale=noise_scale)
+
+
+def _with_swing(model: Model, swing: Floats, day: float) -> Model:
+    """One more state, by which each channel's daily `swing` is multiplied."""
+    channels, decay = model.channels, np.exp(-1 / (_SWING_MEMORY_DAYS * day))
+    selection = np.insert(np.pad(model.selection, ((0, 1), (0, 0), (0, 0))), -1, 0, axis=2)
+    selection[-1, 0, -2] = 1
+    covariances = np.pad(model.covariances, ((0, 0), (0, 1), (0, 0), (0, 0)))
+    covariances[:, : len(model.rotation)] *= _OSCILLATOR_SHARE**2
+    correlation = _SWING_CORRELATION + (1 - _SWING_CORRELATION) * np.eye(channels)
+    covariances[:, -1, :channels, :channels] = _SWING_DEVIATION**2 * (1 - decay**2) * correlation
+    daily = COMPONENTS.index("daily")
     return replace(
         model,
-        shocks=shocks.repeat(min(_WATCHES, phases), axis=0),
-        swing=swing,
-        shock_scale=shock_scale,
-        noise_scale=noise_scale,
+        diagonal=np.r_[model.diagonal, decay],
+        selection=selection,
+        covariances=covariances,
+        design=np.concatenate([model.design.repeat(len(swing), axis=0), swing[:, None]], axis=1),
+        state_scale=np.pad(model.state_scale, ((0, 0), (0, 1), (0, 0)), constant_values=1),
+        diffuse_variance=np.r_[model.diffuse_variance, 0],
+        pair_component=np.r_[model.pair_component, daily],
+        state_component=np.r_[model.state_component, daily],
     )
-
-
-def components(series: Series, seed: int) -> Floats:
-    """One channel as the rows named in COMPONENTS, each the Wiener estimate of its sources."""
-    centre, scale = np.nanmean(series.values), np.nanstd(series.values) or 1.0
-    standard = replace(series, values=(series.values - centre) / scale)
-    model = fit_model(standard, seed).model
-    cycle = model.cycle(series.clock)[:, 0]
-    spectrum = fft.dct(model.smooth(standard.values, series.clock, False).mean[:, 0] - cycle)
-    power = _spectra(model, len(series))[..., 0]
-    roles = np.array(model.basis.roles(series.day if len(model.swing) else None))
-    gains = np.array([power[:, roles == name].sum(axis=1) for name in COMPONENTS])
-    parts = fft.idct(spectrum * gains / gains.sum(axis=0))
-    parts[COMPONENTS.index("daily")] += cycle
-    parts *= scale
-    parts[COMPONENTS.index("trend")] += centre
-    return parts

@@ -5,22 +5,18 @@ from __future__ import annotations
 from itertools import pairwise
 
 import numpy as np
-from scipy import fft
+from numpy import fft
 
 from bridgefill.decompose.structural.basis import Basis
 from bridgefill.record import Array, Floats, Ints
+from bridgefill.statespace.inference import matrix_power
 
+# The periodogram is pooled in bands of this relative width. Wider is quicker, and blurs peaks.
 _BAND_WIDTH = 0.08
-# Imagined readings, per channel and e-fold of frequency, that say the channels are unrelated.
-_SCEPTICISM = 0.7
+# Imagined readings, per channel and e-fold of frequency, that say the channels are unrelated. More
+# of them lose weak links; fewer learn links that are chance.
+_PRIOR_READINGS = 0.7
 NOISE_FLOOR = 1e-8
-
-
-def matrix_power(matrices: Floats, exponent: float) -> Floats:
-    """Of symmetric matrices that only rounding could make negative."""
-    values, vectors = np.linalg.eigh(matrices)
-    powers = np.maximum(values, np.abs(values[..., -1:]) * 1e-15) ** exponent
-    return (vectors * powers[..., None, :]) @ vectors.mT
 
 
 def _band_edges(basis: Basis, slots: int) -> Ints:
@@ -42,34 +38,46 @@ def _periodogram(changes: Floats, edges: Ints) -> Array:
     return np.array([spectrum[a:b].T @ spectrum[a:b].conj() for a, b in pairwise(edges)])
 
 
+def balance(covariances: Floats, seen: Floats, expected: Floats) -> Floats:
+    """The X that solves X expected X = B seen B, where B are the `covariances`.
+
+    `seen` and `expected` are the two halves of the likelihood's gradient in B. The update keeps B
+    positive, needs no step size, and rests where the two are equal.
+    """
+    symmetric = (expected + expected.mT) / 2 * (1 + 1e-7 * np.eye(expected.shape[-1]))
+    factor = np.linalg.cholesky(symmetric)
+    whitened, back = factor.mT @ covariances, np.linalg.inv(factor)
+    return back.mT @ matrix_power(whitened @ seen @ whitened.mT, 0.5) @ back
+
+
 def fit_shocks(
     basis: Basis, changes: Floats, iterations: int, start: Floats | None = None
 ) -> Floats:
-    """Covariance of each pair of sources over the channels: (pairs, 2 channels, 2 channels).
+    """Covariance of each pair of shocks over the channels: (pairs, 2 channels, 2 channels).
 
-    The spectrum is linear in these. Each iteration solves B' N B' = B R B, where N and R are the
-    two halves of the likelihood's gradient, which keeps B positive and needs no step size.
+    The spectrum S is linear in these, and they minimise the sum over the frequencies of
+    log det S + trace(inv(S) I), where I is the periodogram of the `changes`.
     """
     slots, channels = changes.shape
     edges = _band_edges(basis, slots)
     observed = _periodogram(changes, edges)
     counts = np.diff(edges)[:, None, None]
-    imagined = _SCEPTICISM * channels * np.diff(np.log(edges - 0.5))[:, None, None]
+    imagined = _PRIOR_READINGS * channels * np.diff(np.log(edges - 0.5))[:, None, None]
     frequency = (edges[:-1] + edges[1:] - 1) / (2 * slots)
     response = basis.response(frequency)
     gains = (response[..., None] * response[:, :, None].conj()).reshape(len(frequency), -1)
-    pairs, eye = len(basis.sources), np.eye(channels)
+    pairs, eye = len(basis.selection), np.eye(channels)
     floor = NOISE_FLOOR * (2 * np.sin(np.pi * frequency)[:, None, None]) ** 2 * eye
-    used = np.repeat(basis.sources.any(axis=2), channels, axis=1)
+    used = np.repeat(basis.selection.any(axis=2), channels, axis=1)
     diagonal = np.eye(2 * channels)
 
-    def onto_sources(by_band: Array) -> Floats:
+    def onto_shocks(by_band: Array) -> Floats:
         summed = (gains.conj().T @ by_band.reshape(len(frequency), -1)).real
         blocks = summed.reshape(pairs, 2, 2, channels, channels).swapaxes(2, 3)
         return blocks.reshape(pairs, 2 * channels, 2 * channels)
 
     shocks = start
-    if shocks is None:  # each source as strong as the spectrum has room for
+    if shocks is None:  # each shock as strong as the spectrum has room for
         power = np.einsum("fii->fi", observed / counts + floor).real
         padded = np.pad(power, ((3, 3), (0, 0)), mode="edge")
         power = np.mean([padded[k : k + len(power)] for k in range(7)], axis=0)
@@ -80,10 +88,7 @@ def fit_shocks(
         spectrum = (gains @ blocks.reshape(4 * pairs, -1)).reshape(-1, channels, channels) + floor
         precision = np.linalg.inv(spectrum)
         unrelated = eye / np.einsum("fii->fi", precision).real[:, None]
-        expected = onto_sources(precision * (counts + imagined)) + ~used[:, None] * diagonal
-        seen = onto_sources(precision @ (observed + floor + imagined * unrelated) @ precision)
-        factor = np.linalg.cholesky((expected + expected.mT) / 2 * (1 + 1e-7 * diagonal))
-        whitened, back = factor.mT @ shocks, np.linalg.inv(factor)
-        shocks = back.mT @ matrix_power(whitened @ seen @ whitened.mT, 0.5) @ back
-        shocks *= used[:, None] * used[:, :, None]
+        expected = onto_shocks(precision * (counts + imagined)) + ~used[:, None] * diagonal
+        seen = onto_shocks(precision @ (observed + floor + imagined * unrelated) @ precision)
+        shocks = balance(shocks, seen, expected) * used[:, None] * used[:, :, None]
     return shocks

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import fft
+from numpy import fft
 
 from bridgefill.record import DAY, Array, Floats, Ints, bridge
 
+# Finer tables would follow sunrise more closely, with fewer readings behind each row.
 _MOST_PHASES = 144
 _MOST_HARMONICS = 24
 FEWEST_DAYS = 3
@@ -65,7 +66,7 @@ def blur_over_day(table: Array, hours: float) -> Floats:
     return np.tensordot(np.exp(-0.5 * (np.minimum(apart, 24 - apart) / hours) ** 2), table, 1)
 
 
-def restlessness(shocks: Floats, seconds: Floats, phases: int, hours: float = 1) -> Floats:
+def relative_deviation(shocks: Floats, seconds: Floats, phases: int, hours: float = 1) -> Floats:
     """The size of the shocks at each phase, smoothed over `hours`, relative to the whole day's."""
     squares = shocks**2
     count = np.maximum((~np.isnan(squares)).sum(axis=0), 1)

@@ -17,21 +17,25 @@ ALIVE = 0.25
 
 def read_shares(values: Floats, gaps: Gaps) -> Array:
     """(gaps, channels): the share of each gap during which each channel was read."""
-    shares = np.empty((values.shape[1], len(gaps)), np.float32)
+    shares = np.zeros((values.shape[1], len(gaps)), np.float32)
     for channel, signal in enumerate(values.T):
         seen = np.r_[0, np.cumsum(~np.isnan(signal))]
         shares[channel] = (seen[gaps.stop] - seen[gaps.start]) / gaps.length
     return shares.T
 
 
-def classify(values: Floats, gaps: Gaps, forward: bool) -> Ints:
-    """Class of each gap, by what a fill can draw on. With a neighbour alive it is a sensor gap."""
+def kind_of(values: Floats, gaps: Gaps, forward: bool) -> Ints:
+    """Kind of each gap, by what a fill can draw on. With a neighbour alive it is a sensor gap."""
     kind = np.full(len(gaps), LIVE)
     if not forward:
         seen = np.r_[0, np.cumsum(np.count_nonzero(~np.isnan(values), axis=1))]
         helped = seen[gaps.stop] - seen[gaps.start] > ALIVE * gaps.length
         kind = np.where(helped, SENSOR, np.where(gaps.stop == len(values), LIVE, OUTAGE))
-    return class_of(kind, gaps.length)
+    return kind
+
+
+def classify(values: Floats, gaps: Gaps, forward: bool) -> Ints:
+    return class_of(kind_of(values, gaps, forward), gaps.length)
 
 
 def class_of(kind: Ints | int, length: Ints | int) -> Ints:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,29 @@ from bridgefill.regroup.splitter import Splitter
 from bridgefill.settings import Settings
 
 
+def _structural(series: Series, seed: int) -> dict[str, Floats]:
+    # These load Numba's kernels, which the other decompositions should not wait for.
+    from bridgefill.decompose.structural.fitting import fit_model
+    from bridgefill.statespace.inference import smooth
+    from bridgefill.statespace.model import COMPONENTS
+
+    centre, scale = np.nanmean(series.values), np.nanstd(series.values) or 1.0
+    values = (series.values - centre) / scale
+    model = fit_model(replace(series, values=values), seed)
+    parts = dict(
+        zip(COMPONENTS, scale * smooth(model, values, series.clock, False).components[..., 0])
+    )
+    parts["trend"] += centre
+    return parts
+
+
 def break_down(
     series: Series, method: str, rule: str | None, settings: Settings
 ) -> dict[str, Floats]:
     """Named components, fastest first, that sum to a single channel. Its gaps are bridged."""
     if method == "structural":
-        from bridgefill.decompose.structural.fitting import COMPONENTS, components
-
-        return dict(zip(COMPONENTS, components(series, settings.seed)))
-    parts = Splitter(method, rule, settings).parts(bridge(series.values).T)[0]
+        return _structural(series, settings.seed)
+    parts = Splitter.of(method, rule, settings).parts(bridge(series.values).T)[0]
     if method == "ceemdan-vmd":
         names = ["high_1", "high_2", "high_3", *GROUPS[1:]]
     elif rule:

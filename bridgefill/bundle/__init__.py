@@ -1,0 +1,1 @@
+"""Fitted ensembles in one file, which every later release reads."""

@@ -1,0 +1,194 @@
+"""Carry the structural components across a gap: their mean, given everything around it (kriging).
+
+Channels are modelled in small groups, and a long record season by season, so that the cost grows
+only in step with the record.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, fields, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from bridgefill.decompose.structural.fitting import fit_model
+from bridgefill.forecast.base import Forecast, Predictor, Task
+from bridgefill.forecast.neighbours import Group, form_groups
+from bridgefill.forecast.scaling import FEWEST_READINGS, Scaling
+from bridgefill.forecast.tree_features import Window
+from bridgefill.forecast.trees import Forests
+from bridgefill.parts import Part, nest, unnest
+from bridgefill.record import Floats, Gaps, Ints, Series, nearest_readings
+from bridgefill.statespace import inference
+from bridgefill.statespace.model import COMPONENTS, Model
+from bridgefill.threads import parallel_map
+
+_VERSION = 1
+# The days within a season are alike. Its length in slots is held where a fit is sure, yet quick.
+_SEASON_DAYS = 90
+_SEASON_SLOTS = (13_000, 65_000)
+# A mean daily profile needs this many days, so a shorter season borrows those around it.
+_PROFILE_DAYS = 14
+# Readings further than this from a gap hardly move its fill, and cost as much as near ones.
+_CONTEXT_SLOTS = 720
+_CONTEXT_DAYS = 5
+# One pass of the smoother takes gaps within this many contexts. Fewer share the cores better, and
+# spend more on the margins.
+_CONTEXTS_PER_PASS = 7
+_NAMES = (*COMPONENTS, "correction")
+
+
+@dataclass(frozen=True)
+class Season:
+    """The model of one group of channels over one part of the record."""
+
+    model: Model
+    members: list[int]
+    owned: list[int]
+    """The members that it fills."""
+    span: list[float]
+    """First and last clock."""
+    context: int
+    """Slots on each side of a gap that its fill draws on."""
+    forests: Forests | None = None
+
+
+@dataclass(frozen=True)
+class Structural(Predictor):
+    scaling: Scaling
+    seasons: list[Season]
+
+    def neighbours(self, channel: int) -> list[int]:
+        members = {m for season in self.seasons if channel in season.owned for m in season.members}
+        return sorted(members - {channel})
+
+    def forecast(self, series: Series, gaps: Gaps, forward: bool) -> Forecast:
+        components = np.full((len(_NAMES), gaps.length.sum()), np.nan)
+        variance = np.full(gaps.length.sum(), np.nan)
+        before, after = nearest_readings(series.values, gaps)
+
+        def work(job: tuple[Season, Ints]) -> None:
+            season, which = job
+            own = gaps[which]
+            # Looking forward, the window's start must not depend on any gap but the earliest.
+            leading = own.start == own.start[0] if forward else slice(None)
+            first = max(0, before[which][leading].min() - season.context)
+            last = own.stop.max() if forward else after[which].max() + season.context
+            part = self.scaling.standardise(series[first:last], season.members)
+            local = replace(
+                own.shifted(-first), channel=np.searchsorted(season.members, own.channel)
+            )
+            cells = gaps.first_cell[which][own.owner] + own.depth
+            carry = _ahead if forward else _across
+            components[:, cells], variance[cells] = carry(season, part, local)
+
+        parallel_map(work, self._passes(series, gaps))
+        _, channel = gaps.cells
+        components[:, (forward & (before < 0))[gaps.owner]] = np.nan
+        named = dict(zip(_NAMES, components * self.scaling.scale[channel]))
+        named["trend"] += self.scaling.centre[channel]
+        if not any(season.forests for season in self.seasons):
+            del named["correction"]
+        return Forecast(named, np.sqrt(np.maximum(variance, 0)) * self.scaling.scale[channel])
+
+    def _passes(self, series: Series, gaps: Gaps) -> Iterator[tuple[Season, Ints]]:
+        """Gaps that share a model and lie close enough to share one pass of the smoother."""
+        chosen, distance = np.full(len(gaps), -1), np.full(len(gaps), np.inf)
+        when = series.clock[gaps.start]
+        for index, season in enumerate(self.seasons):
+            away = np.abs(when - np.clip(when, *season.span))
+            better = np.isin(gaps.channel, season.owned) & (away < distance)
+            chosen[better], distance[better] = index, away[better]
+        by_start = np.argsort(gaps.start, kind="stable")
+        for index, season in enumerate(self.seasons):
+            own = by_start[chosen[by_start] == index]
+            while len(own):
+                start = gaps.start[own]
+                apart = np.diff(start) > 2 * season.context
+                too_far = start[1:] - start[0] > _CONTEXTS_PER_PASS * season.context
+                cut = np.r_[apart | too_far, True].argmax() + 1
+                yield season, own[:cut]
+                own = own[cut:]
+
+    def store(self) -> Part:
+        arrays, seasons = self.scaling._asdict(), []
+        for index, season in enumerate(self.seasons):
+            model = {item.name: getattr(season.model, item.name) for item in fields(Model)}
+            arrays |= nest(f"season{index}", model)
+            about: dict[str, Any] = {**vars(season), "forests": None}
+            del about["model"]
+            if season.forests:
+                about["forests"] = asdict(season.forests)
+                arrays |= nest("forests", about["forests"].pop("arrays"))
+            seasons.append(about)
+        return Part("structural", _VERSION, {"seasons": seasons}, arrays)
+
+
+def _window(season: Season, part: Series) -> Window:
+    profile, seconds = season.model.intercept_at(part.clock), part.clock - season.model.origin
+    return Window(part.values, profile, seconds, np.array(season.members))
+
+
+def _across(season: Season, part: Series, gaps: Gaps) -> tuple[Floats, Floats]:
+    posterior, (slots, columns) = (
+        inference.smooth(season.model, part.values, part.clock),
+        gaps.cells,
+    )
+    correction = np.zeros(len(slots))
+    if season.forests:
+        correction = season.forests.across(_window(season, part), posterior.mean, slots, columns)
+    components = np.vstack([posterior.components[:, slots, columns], correction])
+    return components, posterior.variance[slots, columns]
+
+
+def _ahead(season: Season, part: Series, gaps: Gaps) -> tuple[Floats, Floats]:
+    starts, which = np.unique(gaps.start, return_inverse=True)
+    lengths = np.zeros(len(starts), np.int64)
+    np.maximum.at(lengths, which, gaps.length)
+    forecasts = inference.forecast(season.model, part.values, part.clock, starts, lengths)
+    components, variance = (np.concatenate(arrays, axis=-2) for arrays in zip(*forecasts))
+    rows = (np.cumsum(lengths) - lengths)[which][gaps.owner] + gaps.depth
+    slots, columns = gaps.cells
+    correction = np.zeros(len(slots))
+    if season.forests:
+        mean, origins = components.sum(axis=0)[rows], gaps.start[gaps.owner]
+        correction = season.forests.ahead(_window(season, part), mean, origins, slots, columns)
+    return np.vstack([components[:, rows, columns], correction]), variance[rows, columns]
+
+
+def _fit_season(task: Task, scaling: Scaling, group: Group, slots: slice) -> Season | None:
+    series, part = task.series, task.series[slots]
+    readings = np.count_nonzero(~np.isnan(part.values[:, group.members]), axis=0)
+    members = [c for c, count in zip(group.members, readings) if count >= FEWEST_READINGS]
+    if not (owned := [channel for channel in members if channel in group.owned]):
+        return None
+    margin = int(max(0, _PROFILE_DAYS * series.day - len(part)))
+    wider = series[max(slots.start - margin, 0) : slots.stop + margin]
+    model = fit_model(
+        scaling.standardise(part, members), task.settings.seed, scaling.standardise(wider, members)
+    )
+    days = _CONTEXT_DAYS * series.day if len(model.covariances) > 1 else 0
+    span = part.clock[[0, -1]].tolist()
+    return Season(model, members, owned, span, int(max(_CONTEXT_SLOTS, days)))
+
+
+def fit(task: Task) -> Structural:
+    series = task.series
+    scaling, usable = Scaling.measure(series.values)
+    groups = [g for g in form_groups(series.values, usable) if set(g.owned) & set(task.targets)]
+    count = max(1, round(len(series) / np.clip(_SEASON_DAYS * series.day, *_SEASON_SLOTS)))
+    edges = np.linspace(0, len(series), count + 1).astype(int)
+    jobs = [(group, slice(*edge)) for group in groups for edge in pairwise(edges)]
+    seasons = parallel_map(lambda job: _fit_season(task, scaling, *job), jobs)
+    return Structural(scaling, [season for season in seasons if season])
+
+
+def restore(part: Part, device: str) -> Structural:
+    seasons, stored = [], unnest("forests", part.arrays)
+    for index, about in enumerate(part.require(_VERSION).settings["seasons"]):
+        forests = about["forests"] and Forests(stored, **about["forests"])
+        model = Model(**unnest(f"season{index}", part.arrays))
+        seasons.append(Season(model, **about | {"forests": forests}))
+    return Structural(Scaling(part.arrays["centre"], part.arrays["scale"]), seasons)
