@@ -1,0 +1,75 @@
+"""Screening without hindsight: each reading is judged on those before it alone.
+
+A reading that jumps away from the last trusted one is hidden, as are the next, until the
+readings return or have stayed away for so long that the jump was a step. A gap that begins in
+the meantime might lie at either level, and its interval says so.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bridgefill.record import Floats, Ints
+from bridgefill.screening.findings import Doubt, Fault, Findings, Shift
+from bridgefill.screening.model import ABSURD, Track, Witnesses
+from bridgefill.screening.sudden import (
+    CONFIRMING_T,
+    FAULT_T,
+    NEARBY,
+    SMALLEST_STEP,
+    USUAL_PATCH,
+    restlessness,
+)
+
+
+def jump_t(track: Track) -> Floats:
+    """For each reading, the t of its change from the one before."""
+    changes, variance = track.changes()
+    return (changes / np.sqrt(variance + 2 * track.model.noise_variance))[:-1]
+
+
+def follow(
+    channel: int, track: Track, witnesses: Witnesses, rezeros: Ints, spikes: bool, steps: bool
+) -> Findings:
+    slots, readings, model = track
+    found, t, changes = Findings(), np.abs(jump_t(track)), track.changes()[0]
+    declared = np.setdiff1d(slots.searchsorted(rezeros), [0, len(slots)])
+    for first in declared.tolist():
+        found.shifts.append(Shift(channel, int(slots[first]), changes[first] * model.scale))
+    t[declared] = 0
+
+    jumps = np.flatnonzero(t > FAULT_T)
+    unrest = restlessness(changes[np.maximum(jumps[:, None] - np.arange(1, NEARBY + 1), 0)])
+    swings = np.abs(changes[jumps]) / model.swing
+    confirmed = (witnesses.unrest(slots[jumps], (-1, 0)) > CONFIRMING_T) & (swings < ABSURD)
+    resume = 0
+    for first in jumps[(t[jumps] > FAULT_T * unrest) & ~confirmed & (swings > SMALLEST_STEP)]:
+        if first <= resume:
+            continue
+        jump, ends = changes[first], np.r_[declared[declared > first], len(slots)][0]
+        resume = _follow_jump(track, first, ends)
+        lasted = resume < ends and not _has_returned(track, first, resume)
+        stop = int(slots[resume - 1]) + 1
+        if spikes:
+            start, size = int(slots[first]), jump * model.scale
+            found.faults.append(Fault(channel, start, stop, "spike", size))
+            until = int(slots[resume]) + 1 if resume < len(slots) else np.iinfo(int).max
+            found.doubts.append(Doubt(channel, start + 2, until, size))
+        if lasted and steps and spikes:
+            found.faults.append(Fault(channel, stop, int(slots[resume]) + 1, "step", size))
+            found.shifts.append(Shift(channel, int(slots[resume]), size))
+    return found
+
+
+def _has_returned(track: Track, first: int, reading: int) -> bool:
+    """Whether a reading is nearer to the level before the jump than to the one after it."""
+    before, after, now = track.readings[[first - 1, first, reading]]
+    return bool(abs(now - before) < abs(now - after))
+
+
+def _follow_jump(track: Track, first: int, ends: int) -> int:
+    """The first reading after a jump that can be trusted."""
+    for reading in range(first + 1, min(first + USUAL_PATCH, ends)):
+        if _has_returned(track, first, reading):
+            return reading
+    return min(first + USUAL_PATCH, ends)

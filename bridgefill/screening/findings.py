@@ -1,0 +1,156 @@
+"""What screening found, and what follows from it for each gap."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from bridgefill.record import Bools, Floats, Gaps, Series
+
+FaultKind = Literal["spike", "noise", "drift", "stuck", "step", "units", "range"]
+
+# The words of `--trust` and `--replace`, and the kinds of fault that each stands for.
+FAMILIES: dict[str, tuple[FaultKind, ...]] = {
+    "spikes": ("spike", "noise", "drift", "range"),
+    "stuck": ("stuck",),
+    "steps": ("step", "units"),
+}
+
+STEP = "the level steps across it, as when a sensor is re-zeroed; --trust steps overrides"
+UNITS = "the channel reads in other units around it; --trust steps overrides"
+NEW_ZERO = "the sensor was re-zeroed in it, and only later readings could tell the new zero"
+
+
+class Fault(NamedTuple):
+    """A stretch of one channel, from slot `start` up to `stop`.
+
+    The readings there are hidden, unless it is a step. A step lies somewhere from `start` to
+    `stop - 1`, which is the first reading at the new level.
+    """
+
+    channel: int
+    start: int
+    stop: int
+    kind: FaultKind
+    size: float
+    """In the channel's units: the jump of a step, the departure of a spike or a drift, the
+    scatter of noise, or the value that is stuck or out of range. For other units, their ratio."""
+
+
+class Shift(NamedTuple):
+    """A change of zero that was taken out of the readings from `slot` on."""
+
+    channel: int
+    slot: int
+    size: float
+
+
+class Doubt(NamedTuple):
+    """The gaps that begin from `start` up to `stop` may be off by about `size`."""
+
+    channel: int
+    start: int
+    stop: int
+    size: float
+
+
+@dataclass
+class Findings:
+    faults: list[Fault] = field(default_factory=list)
+    shifts: list[Shift] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+
+    def extend(self, other: Findings) -> None:
+        self.faults += other.faults
+        self.shifts += other.shifts
+        self.doubts += other.doubts
+
+    def correct(self, values: Floats) -> None:
+        """In place, hide the faulty readings and take the shifts out."""
+        for channel, start, stop, kind, _ in self.faults:
+            if kind != "step":
+                values[start:stop, channel] = np.nan
+        for channel, shifts in _by_channel(self.shifts).items():
+            values[:, channel] -= _zeros(shifts, np.arange(len(values)))
+
+
+def _by_channel(rows: list[Shift] | list[Doubt] | list[Fault]) -> dict[int, list[tuple]]:
+    grouped: dict[int, list[tuple]] = {}
+    for row in sorted(rows):
+        grouped.setdefault(row.channel, []).append(row[1:])
+    return grouped
+
+
+def _zeros(shifts: list[tuple], slots: np.ndarray) -> Floats:
+    at, size = np.array(shifts).T
+    return np.r_[0, np.cumsum(size)][at.searchsorted(slots, "right")]
+
+
+@dataclass(frozen=True)
+class Screened:
+    series: Series
+    """With faulty readings hidden, and steps taken out."""
+    measured: Series
+    """As it was given."""
+    findings: Findings
+    hindsight: bool
+
+    @property
+    def faults(self) -> list[Fault]:
+        """By channel, then in order of time."""
+        return sorted(self.findings.faults)
+
+    def mask(self, family: str) -> Bools:
+        """The readings that were hidden as "spikes" or as "stuck"."""
+        flags = np.zeros(self.series.values.shape, bool)
+        for channel, start, stop, kind, _ in self.findings.faults:
+            if kind in FAMILIES[family]:
+                flags[start:stop, channel] = True
+        return flags & ~np.isnan(self.measured.values)
+
+    def zero_of(self, gaps: Gaps) -> Floats:
+        """For each cell, what to add to its fill to put it back on the sensor's own zero."""
+        slots, channels = gaps.cells
+        if not self.hindsight:
+            slots = gaps.start[gaps.owner] - 1
+        zero = np.zeros(len(slots))
+        for channel, shifts in _by_channel(self.findings.shifts).items():
+            own = channels == channel
+            zero[own] = _zeros(shifts, slots[own])
+        return zero
+
+    def doubt_of(self, gaps: Gaps) -> Floats:
+        """For each cell, the RMS error to allow for faults that could not be settled."""
+        doubt = np.zeros(len(gaps))
+        for channel, doubts in _by_channel(self.findings.doubts).items():
+            at_slot = np.zeros(len(self.series) + 1)
+            for start, stop, size in doubts:
+                at_slot[start:stop] = np.maximum(at_slot[start:stop], abs(size))
+            own = gaps.channel == channel
+            doubt[own] = at_slot[gaps.start[own]]
+        return doubt[gaps.owner]
+
+    def spans_a_step(self, gaps: Gaps) -> Bools:
+        return self._touches(gaps, "step")
+
+    def left(self, gaps: Gaps) -> dict[str, Bools]:
+        """The gaps that must not be filled, by the reason."""
+        if self.hindsight:
+            return {UNITS: self._touches(gaps, "units"), STEP: self.spans_a_step(gaps)}
+        unknown = np.zeros(len(gaps), bool)
+        for channel in self.series.declared:
+            rezeros = self.series.rezeros(channel)
+            inside = rezeros.searchsorted(gaps.stop) > rezeros.searchsorted(gaps.start)
+            unknown |= inside & (gaps.channel == channel)
+        return {NEW_ZERO: unknown}
+
+    def _touches(self, gaps: Gaps, kind: FaultKind) -> Bools:
+        touched = np.zeros(len(gaps), bool)
+        chosen = [fault for fault in self.findings.faults if fault.kind == kind]
+        for channel, faults in _by_channel(chosen).items():
+            start, stop = np.array([fault[:2] for fault in faults]).T
+            overlaps = start.searchsorted(gaps.stop) > stop.searchsorted(gaps.start, "right")
+            touched |= overlaps & (gaps.channel == channel)
+        return touched

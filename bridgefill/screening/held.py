@@ -1,0 +1,96 @@
+"""Runs of equal readings that are too long to be chance.
+
+If a reading is repeated with probability p, a run of n has probability p ** (n - 1). Runs are
+counted, not readings, so a sensor that sticks every day still has a small p.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bridgefill.record import Bools, Floats, Ints
+from bridgefill.screening.robust import quantile, spread
+
+# Runs rarer than this are stuck. It is tiny since calm hours repeat far more than p implies.
+_RARE = 1e-7
+# Sensors stick as they die and return, and a few readings hidden there cost a fill little.
+_RARE_BESIDE_A_GAP = 1e-3
+# In usual changes: a larger jump into a run shows that its first reading is false too.
+_ORDINARY_JUMP = 4.0
+
+
+class Repeats(NamedTuple):
+    """How a sound sensor of one channel repeats itself."""
+
+    longest: float
+    """The longest plausible run."""
+    longest_beside_a_gap: float
+    floor: float
+    ceiling: float
+    """Values at which it may rest for any time, as sunshine does at night; or NaN."""
+    digit: float
+    ordinary_jump: float
+
+
+def _equal_runs(readings: Floats) -> tuple[Ints, Ints]:
+    first = np.flatnonzero(np.r_[True, readings[1:] != readings[:-1]])
+    return first, np.r_[first[1:], len(readings)]
+
+
+def _dwell(readings: Floats, digit: float) -> int:
+    """How many readings a coarse or slow sensor usually needs to move by more than two digits."""
+    lag = 1
+    while lag < len(readings) / 8:
+        if quantile(np.abs(readings[lag:] - readings[:-lag]), 0.5) > 2.5 * digit:
+            break
+        lag *= 2
+    return lag
+
+
+def learn_repeats(readings: Floats) -> Repeats:
+    if len(readings) < 2 or len((runs := _equal_runs(readings))[0]) < 8:
+        return Repeats(np.inf, np.inf, np.nan, np.nan, 0.0, np.inf)
+    length, value = runs[1] - runs[0], readings[runs[0]]
+    jumps = np.abs(np.diff(value))
+    ordinary = _ORDINARY_JUMP * spread(jumps)
+    larger_jump = np.maximum(np.r_[0, jumps], np.r_[jumps, 0])
+    chance = min((np.count_nonzero(length > 1) + 1) / (len(length) + 2), 0.5)
+    dwell = _dwell(readings, digit := quantile(jumps, 0.1))
+    rests = []
+    for sign in (-1, 1):
+        end = sign * quantile(sign * readings, 0.99)
+        visits = (value == end) & (length > 2)
+        gentle = visits.sum() > 1 and quantile(larger_jump[visits], 0.5) <= ordinary
+        rests.append(end if gentle else np.nan)
+    return Repeats(
+        max(1 + np.log(_RARE) / np.log(chance), 4 * dwell),
+        max(1 + np.log(_RARE_BESIDE_A_GAP) / np.log(chance), 2 * dwell),
+        rests[0],
+        rests[1],
+        digit,
+        ordinary,
+    )
+
+
+def stuck_runs(
+    readings: Floats, after_a_gap: Bools, repeats: Repeats, hindsight: bool
+) -> list[tuple[int, int]]:
+    """First and stop of the readings to hide. `after_a_gap` has a flag for each reading and one
+    for the end. Without `hindsight`, a run is hidden from where it grows too long."""
+    first, stop = _equal_runs(readings)
+    several = stop - first > 2
+    first, stop = first[several], stop[several]
+    gaps = np.r_[0, np.cumsum(after_a_gap)]
+    beside = (gaps[stop + 1] > gaps[first]) & hindsight
+    longest = np.where(beside, repeats.longest_beside_a_gap, repeats.longest)
+    stuck = (stop - first > longest) & ~np.isin(readings[first], [repeats.floor, repeats.ceiling])
+    if not hindsight:
+        return list(zip((first[stuck] + longest[stuck].astype(int)).tolist(), stop[stuck].tolist()))
+    jumps = np.abs(np.diff(readings, prepend=np.inf, append=np.inf))
+    # A run that the channel creeps into and out of hid no movement.
+    stuck &= beside | (np.maximum(jumps[first], jumps[stop]) > 1.5 * repeats.digit)
+    # A sensor that froze took its first reading soundly. One that wrote a code did not.
+    first = first + (~beside & (jumps[first] <= repeats.ordinary_jump))
+    return list(zip(first[stuck].tolist(), stop[stuck].tolist()))
