@@ -83,9 +83,7 @@ def format_2_to_3(about: dict[str, Any], arrays: Arrays) -> dict[str, Part]:
     return {
         "blend": Part("blend", 1, blend, learnt),
         "kinds": Part("kinds", 1, {}, {"bounds": arrays["limits/bounds"]}),
-        "screen": Part(
-            "thresholds", 1, {"trust": settings.get("trust", [])}, unnest("limits", arrays)
-        ),
+        "screen": Part("screen", 1, {"trust": settings.get("trust", [])}, {}),
         "fallback": predictors.pop(),
     } | {f"candidate{index}": part for index, part in enumerate(predictors)}
 

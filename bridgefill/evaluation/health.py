@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bridgefill.faults import measure_limits, screen
 from bridgefill.record import Gaps, runs
 from bridgefill.recovery.gap_classes import BANDS, band_of, length_label
+from bridgefill.screening import Screen
 from bridgefill.site.source import Source
 
 
@@ -45,17 +45,18 @@ def examine(source: Source) -> dict[str, Any]:
         )
     for grid in (grid for grid in record.grids() if not np.isnan(grid.step)):
         series = source.measured.series(grid)
-        screened = screen(series, measure_limits(series))
+        screened = Screen.fit(series).apply(series)
+        spikes, stuck = screened.mask("spikes"), screened.mask("stuck")
         for index, about in enumerate(channels):
-            about["spikes"] += int(screened.spikes[:, index].sum())
+            about["spikes"] += int(spikes[:, index].sum())
             read = np.flatnonzero(~np.isnan(series.values[:, index]))
             about["stuck_runs"] += [
                 {"start": reading.label(grid.start + read[start]), "length": int(stop - start)}
-                for start, stop in zip(*runs(screened.stuck[read, index]))
+                for start, stop in zip(*runs(stuck[read, index]))
             ]
-        for step in screened.steps:
-            if step.lasting:
-                when = reading.label(grid.start + step.after)
+        for step in screened.faults:
+            if step.kind == "step":
+                when = reading.label(grid.start + step.stop - 1)
                 channels[step.channel]["steps"].append({"time": when, "size": float(step.size)})
     notes = list(reading.notes)
     for reason, cells in record.barred.items():

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from bridgefill.channels.kinds import Kinds
-from bridgefill.faults import Limits, Screened, measure_limits, screen
 from bridgefill.parts import Part
 from bridgefill.record import Floats, Gaps, Series
+from bridgefill.screening import Screen, Screened, screen_unfitted
 
 
 class Prepared(NamedTuple):
@@ -25,7 +25,7 @@ class Prepared(NamedTuple):
 
     def interval(self, gaps: Gaps, value: Floats, half_width: Floats, forward: bool) -> Floats:
         """(3, cells): value, lower and upper, on the sensor's own zero and within its bounds."""
-        value = value + self.screened.zero_of(gaps)[gaps.owner]
+        value = value + self.screened.zero_of(gaps)
         lower, upper = value - half_width, value + half_width
         return self.preparation.kinds.interval(self.raw, gaps, value, lower, upper, forward)
 
@@ -33,28 +33,30 @@ class Prepared(NamedTuple):
 @dataclass(frozen=True)
 class Preparation:
     kinds: Kinds
-    limits: Limits
+    screen: Screen | None
+    """None in a bundle of format 1 or 2: each record is then screened by its own readings."""
     trust: tuple[str, ...]
     """The kinds of fault that are taken for the structure's real behaviour."""
 
     @classmethod
     def fit(cls, series: Series, trust: Collection[str]) -> Preparation:
         kinds = Kinds.recognise(series)
-        return cls(kinds, measure_limits(kinds.encode(series)), tuple(trust))
+        return cls(kinds, Screen.fit(kinds.encode(series)), tuple(trust))
 
     def apply(self, series: Series, forward: bool = False, trust: Collection[str] = ()) -> Prepared:
-        encoded = self.kinds.encode(series)
-        return Prepared(
-            series, screen(encoded, self.limits, not forward, {*self.trust, *trust}), self
-        )
+        screen = self.screen.apply if self.screen else screen_unfitted
+        screened = screen(self.kinds.encode(series), not forward, {*self.trust, *trust})
+        return Prepared(series, screened, self)
 
     def store(self) -> dict[str, Part]:
+        screen = self.screen.arrays() if self.screen else {}
         return {
             "kinds": Part("kinds", 1, {}, self.kinds.arrays()),
-            "screen": Part("thresholds", 1, {"trust": self.trust}, self.limits._asdict()),
+            "screen": Part("screen", 1, {"trust": self.trust}, screen),
         }
 
     @classmethod
     def restore(cls, parts: dict[str, Part]) -> Preparation:
         kinds, stored = Kinds.restore(parts["kinds"].require(1).arrays), parts["screen"].require(1)
-        return cls(kinds, Limits(**stored.arrays), tuple(stored.settings["trust"]))
+        screen = Screen.restore(stored.arrays) if stored.arrays else None
+        return cls(kinds, screen, tuple(stored.settings["trust"]))

@@ -92,7 +92,7 @@ def recover_record(
         preparation = bundle.ensembles[0].preparation if bundle else Preparation.fit(series, ())
         screens[grid] = preparation.apply(series, forward, settings.trust)
         for name, flags in faults.items():
-            flags[grid.start : grid.stop] = getattr(screens[grid].screened, name)[:, place] & (
+            flags[grid.start : grid.stop] = screens[grid].screened.mask(name)[:, place] & (
                 place >= 0
             )
     gaps = Gaps.find(

@@ -6,6 +6,6 @@ see, never the file.
 """
 
 from bridgefill.screening.findings import Fault, Screened
-from bridgefill.screening.screen import Screen
+from bridgefill.screening.screen import Screen, screen_unfitted
 
-__all__ = ["Fault", "Screen", "Screened"]
+__all__ = ["Fault", "Screen", "Screened", "screen_unfitted"]

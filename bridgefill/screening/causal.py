@@ -31,7 +31,7 @@ def jump_t(track: Track) -> Floats:
 def follow(
     channel: int, track: Track, witnesses: Witnesses, rezeros: Ints, spikes: bool, steps: bool
 ) -> Findings:
-    slots, readings, model = track
+    slots, model = track.slots, track.model
     found, t, changes = Findings(), np.abs(jump_t(track)), track.changes()[0]
     declared = np.setdiff1d(slots.searchsorted(rezeros), [0, len(slots)])
     for first in declared.tolist():
@@ -46,18 +46,17 @@ def follow(
     for first in jumps[(t[jumps] > FAULT_T * unrest) & ~confirmed & (swings > SMALLEST_STEP)]:
         if first <= resume:
             continue
-        jump, ends = changes[first], np.r_[declared[declared > first], len(slots)][0]
-        resume = _follow_jump(track, first, ends)
-        lasted = resume < ends and not _has_returned(track, first, resume)
-        stop = int(slots[resume - 1]) + 1
+        ends = np.r_[declared[declared > first], len(slots)][0]
+        resume = _follow_jump(track, first, min(ends, first + (USUAL_PATCH if steps else 2)))
+        size = changes[first] * model.scale
+        start, stop = int(slots[first]), int(slots[resume - 1]) + 1
+        settled = int(slots[resume]) if resume < len(slots) else np.iinfo(np.int32).max
         if spikes:
-            start, size = int(slots[first]), jump * model.scale
             found.faults.append(Fault(channel, start, stop, "spike", size))
-            until = int(slots[resume]) + 1 if resume < len(slots) else np.iinfo(int).max
-            found.doubts.append(Doubt(channel, start + 2, until, size))
-        if lasted and steps and spikes:
-            found.faults.append(Fault(channel, stop, int(slots[resume]) + 1, "step", size))
-            found.shifts.append(Shift(channel, int(slots[resume]), size))
+            found.doubts.append(Doubt(channel, start + 2, settled + 1, size))
+        if steps and resume < ends and not _has_returned(track, first, resume):
+            found.faults.append(Fault(channel, stop, settled + 1, "step", size))
+            found.shifts.append(Shift(channel, settled, size))
     return found
 
 
@@ -67,9 +66,6 @@ def _has_returned(track: Track, first: int, reading: int) -> bool:
     return bool(abs(now - before) < abs(now - after))
 
 
-def _follow_jump(track: Track, first: int, ends: int) -> int:
+def _follow_jump(track: Track, first: int, latest: int) -> int:
     """The first reading after a jump that can be trusted."""
-    for reading in range(first + 1, min(first + USUAL_PATCH, ends)):
-        if _has_returned(track, first, reading):
-            return reading
-    return min(first + USUAL_PATCH, ends)
+    return next((r for r in range(first + 1, latest) if _has_returned(track, first, r)), latest)

@@ -67,6 +67,14 @@ class Findings:
         self.shifts += other.shifts
         self.doubts += other.doubts
 
+    def since(self, slot: int) -> Findings:
+        """Only what bears on the readings from `slot` on."""
+        return Findings(
+            [f._replace(start=max(f.start, slot)) for f in self.faults if f.stop > slot],
+            [shift for shift in self.shifts if shift.slot >= slot],
+            [d._replace(start=max(d.start, slot + 1)) for d in self.doubts if d.stop > slot],
+        )
+
     def correct(self, values: Floats) -> None:
         """In place, hide the faulty readings and take the shifts out."""
         for channel, start, stop, kind, _ in self.faults:

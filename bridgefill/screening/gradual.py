@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 
-from bridgefill.record import Bools, Floats, runs
+from bridgefill.record import Floats, runs
 from bridgefill.screening.findings import Doubt, Fault, Findings
 from bridgefill.screening.model import Track, Witnesses
 from bridgefill.screening.robust import MEDIAN_SIZE, quantile
@@ -93,7 +95,7 @@ def other_units(channel: int, signal: Floats, scale: float, steps: list[Fault]) 
     """The stretches between `steps` whose changes are of another order than the channel's."""
     faults: list[Fault] = []
     edges = [0, *sorted(step.stop - 1 for step in steps), len(signal)] if steps else []
-    for start, stop in zip(edges, edges[1:]):
+    for start, stop in pairwise(edges):
         slots = start + np.flatnonzero(~np.isnan(signal[start:stop]))
         changes = np.abs(np.diff(signal[slots]))
         changes = changes[changes > 0]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,8 +21,10 @@ from bridgefill.screening.model import (
     fit_alone,
     fit_together,
 )
-from bridgefill.screening.robust import quantile
 from bridgefill.screening.sudden import Search
+
+# Slots that pass unjudged when a screen must learn as it goes.
+_FIRST_FITTED = 64
 
 Part = TypeVar("Part", Repeats, Alone, Together)
 
@@ -43,7 +45,7 @@ class Screen:
         harmonics, alone = daily_harmonics(series), []
         levels = np.empty_like(values)
         for channel, signal in enumerate(values.T):
-            if _kind(series, channel) in ("amount", "state"):
+            if not _is_screened(series, channel):
                 signal[:] = np.nan
             model, levels[:, channel] = fit_alone(signal, harmonics, series.day)
             signal[:] = (signal - harmonics @ model.cycle) / model.scale
@@ -80,6 +82,22 @@ class Screen:
         return Screened(clean, series, work.found, hindsight)
 
 
+def screen_unfitted(series: Series, hindsight: bool, trust: Collection[str]) -> Screened:
+    """Screen a record by what is learnt from itself. Without `hindsight` the screen must not be
+    fitted to later readings either, so each stretch is judged by one fitted to all before it."""
+    if hindsight:
+        return Screen.fit(series).apply(series, True, trust)
+    found, known = _out_of_range(series), _FIRST_FITTED
+    values = np.array(series.values)
+    while known < len(series):
+        later = Screen.fit(series[:known]).apply(series[: 2 * known], False, trust).findings
+        found.extend(later.since(known))
+        known *= 2
+    found.faults = sorted(set(found.faults))
+    found.correct(values)
+    return Screened(replace(series, values=values), series, found, False)
+
+
 class _Work:
     """One record as it is being screened."""
 
@@ -87,7 +105,11 @@ class _Work:
         self.screen, self.series, self.found = screen, series, Findings()
         self.values = np.array(series.values, order="F")
         self.harmonics = daily_harmonics(series)
-        self.channels = [c for c, model in enumerate(screen.alone) if not np.isnan(model.scale)]
+        self.channels = [
+            channel
+            for channel, model in enumerate(screen.alone)
+            if not np.isnan(model.scale) and _is_screened(series, channel)
+        ]
         self.levels = np.full(self.values.shape, np.nan, order="F")
         self.unrest = np.zeros(self.values.shape, order="F")
 
@@ -149,8 +171,9 @@ class _Work:
         return Search(channel, self.track(channel), witnesses, gaps, rezeros).run(spikes, steps)
 
 
-def _kind(series: Series, channel: int) -> str | None:
-    return series.declared.get(channel, Declared()).kind
+def _is_screened(series: Series, channel: int) -> bool:
+    """Amounts, totals and states hold their value and jump by nature."""
+    return series.declared.get(channel, Declared()).kind in (None, "level", "angle")
 
 
 def _gap_before(signal: Floats, spacing: float) -> Bools:
@@ -176,7 +199,7 @@ def _stuck(
     found = Findings()
     for channel, signal in enumerate(values.T):
         slots = np.flatnonzero(~np.isnan(signal))
-        if len(slots) and _kind(series, channel) not in ("amount", "state", "total"):
+        if len(slots) and _is_screened(series, channel):
             gaps = _gap_before(signal, spacings[channel])[np.r_[slots, len(signal)]]
             for first, stop in stuck_runs(signal[slots], gaps, repeats[channel], hindsight):
                 start, end = int(slots[first]), int(slots[stop - 1]) + 1

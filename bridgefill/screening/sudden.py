@@ -70,7 +70,7 @@ class Search:
             if len(self.track.slots) < 2:
                 return self.found
             self._smooth()
-            if round_ == _ROUNDS or not self._take(self._strongest(spikes), spikes, steps):
+            if round_ == _ROUNDS or not self._take(self._strongest(), spikes, steps):
                 break
         self._measure_steps()
         if steps:
@@ -86,8 +86,6 @@ class Search:
         gaps = np.diff(self._gaps_up_to[slots], prepend=0, append=self._gaps_up_to[-1])
         self.across_a_gap = gaps > 0
         self.across_a_gap[0] = False
-        gaps = np.flatnonzero(self.across_a_gap)
-        self._gap_changes = gaps
         self.apart = np.r_[False, np.diff(slots) > 3 * model.spacing, False]
         self.alone = self.changes.copy(), variance.copy()
         far = np.flatnonzero(self.apart | (np.abs(self.changes) > _SMALLEST_JUMP))
@@ -111,7 +109,7 @@ class Search:
         sides = restlessness(np.where(inside, self.changes[np.where(inside, near, 0)], 0))
         return np.where(self.apart[changes], np.sqrt(sides.prod(axis=1)), sides.max(axis=1))
 
-    def _strongest(self, patches: bool) -> list[_Shock]:
+    def _strongest(self) -> list[_Shock]:
         """For each implausible change, the step or patch that explains it best; the best first."""
         shocks, last = self.shocks, len(self.changes) - 1
         size_of_t = np.abs(shocks.step_t)
@@ -121,8 +119,7 @@ class Search:
         calm = size_of_t[at] / unrest > _BESIDE_A_GAP_T / 2**0.5
         calm &= self.apart[at] | (np.abs(self.changes[at]) > _SMALLEST_JUMP * unrest)
         at, unrest = at[calm], unrest[calm]
-        reach = LONGEST_PATCH if patches else 0
-        other = np.clip(at[:, None] + np.arange(-reach, reach + 1), 0, last)
+        other = np.clip(at[:, None] + np.arange(-LONGEST_PATCH, LONGEST_PATCH + 1), 0, last)
         first, stop = np.minimum(at[:, None], other), np.maximum(at[:, None], other)
         size, t = shocks.patch(first, stop)
         is_step = first == stop
@@ -167,7 +164,7 @@ class Search:
             echo[max(first - reach, 0) : stop + reach + 1] = 2
             ends = [change for change in {first, stop} if not self.free[change]]
             swings = abs(size) / model.swing
-            if swings < ABSURD and self._confirmed(first, stop):
+            if (first < stop and not spikes) or (swings < ABSURD and self._confirmed(first, stop)):
                 self._jumps += slots[ends].tolist()
                 self._events += slots[ends].tolist()
             elif first < stop:

@@ -104,7 +104,7 @@ def test_inspect_counts_gaps_and_finds_faults(cli, gappy):
         3,
         72,
     ]
-    assert (bearing["spikes"], air["stuck_runs"][0]["length"], flat["stuck"]) == (1, 59, True)
+    assert (bearing["spikes"], air["stuck_runs"][0]["length"], flat["stuck"]) == (1, 60, True)
     assert strain["steps"][0]["size"] == pytest.approx(900, abs=5)
     assert "step of" in cli("inspect", "in.csv").out
 
