@@ -58,6 +58,7 @@ def recover(
     level: float = 0.9,
     annotate: bool = False,
     replace: str = "",
+    every_row: bool = False,
     history: Sequence[pd.DataFrame] = (),
     ledger: pd.DataFrame | None = None,
     read: ReadOptions | None = None,
@@ -71,7 +72,7 @@ def recover(
     settings = settings or Settings()
     max_gap, until = (None if value is None else str(value) for value in (max_gap, until))
     options = RecoverOptions(
-        method, _names(channels), max_gap, until, direction, level, annotate, replace
+        method, _names(channels), max_gap, until, direction, level, annotate, replace, every_row
     )
     bundle = Bundle.load(model, settings.device) if isinstance(model, str | Path) else model
     source = _source(frame, ledger, read)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -116,18 +117,22 @@ class Bundle:
             "zone" in about,
         )
 
-    def arrange(self, record: Record) -> tuple[Record, list[int]]:
-        """The record with this bundle's columns and clock, and where each channel went, or -1."""
-        if not any(same_step(stretch.step, self.step) for stretch in record.stretches):
+    def require(self, record: Record, steps: Sequence[float]) -> None:
+        """Refuse a record that shares no channel, or none of whose channels' `steps` it knows."""
+        steps = [*steps, *(stretch.step for stretch in record.stretches)]
+        if not any(same_step(step, each.step) for step in steps for each in self.ensembles):
             has = "no regular one" if np.isnan(record.step) else duration(record.step)
             raise InputError(
                 f"the bundle was made for an interval of {duration(self.step)}, "
                 f"and the record has {has}"
             )
-        places = [self.channels.index(n) if n in self.channels else -1 for n in record.channels]
-        if max(places) < 0:
+        if not set(self.channels) & set(record.channels):
             lacking = ", ".join(self.fills[:5])
             raise InputError(f"the bundle was made for other channels: the record lacks {lacking}")
+
+    def arrange(self, record: Record) -> tuple[Record, list[int]]:
+        """The record with this bundle's columns and clock, and where each channel went, or -1."""
+        places = [self.channels.index(n) if n in self.channels else -1 for n in record.channels]
         values = np.full((len(record.times), len(self.channels)), np.nan)
         for place, signal in zip(places, record.values.T):
             if place >= 0:

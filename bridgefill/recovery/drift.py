@@ -1,52 +1,181 @@
-"""Check that a bundle still fits the record before its intervals are handed out."""
+"""Check that a bundle still fits a record, by hiding readings near the gaps that it is to fill."""
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
 import numpy as np
 
-from bridgefill.record import Floats, Gaps, Series
-from bridgefill.recovery.backtest import Pattern, plant
+from bridgefill.forecast.methods import parse_methods
+from bridgefill.record import Bools, Floats, Gaps, Series, bridge, nearest_readings
+from bridgefill.recovery import backtest
 from bridgefill.recovery.ensemble import Ensemble
-from bridgefill.recovery.gap_classes import OUTAGE, SENSOR, class_of
-from bridgefill.recovery.intervals import error_ratios
+from bridgefill.recovery.gap_classes import OUTAGE, class_of
 
-_RECENT_SLOTS = 700
-_CHECKED_EVERY = 3000
-_PROBE_LENGTH = 12
-_FEWEST_PROBES = 3
-# A stormy week can double the errors of a sound model.
-_TOLERATED = 2.5
+# One check speaks for the gaps in this many slots. Fewer notice a change sooner, and cost more.
+_CHECKED_EVERY = 2000
+_PROBED_SLOTS = 700
+_PROBED_SHARE = 0.25
+_MOST_PROBES = 12
+_FORWARD_PROBE_LENGTH = 12
 
 
-def misfit(fitted: Ensemble, clean: Series, gaps: Gaps, forward: bool) -> Floats:
-    """For each gap, how many times its interval must widen: 1 unless the bundle errs far more
-    than it promises on readings hidden nearby. Looking forward, those precede the gap."""
-    factors = np.ones(len(gaps))
-    part_of = gaps.start // _CHECKED_EVERY
-    for part in np.unique(part_of):
-        own = part_of == part
-        stop = gaps.start[own].min() if forward else gaps.stop[own].max() + _RECENT_SLOTS // 2
-        first = max(0, min(stop, len(clean)) - _RECENT_SLOTS)
-        nearby = clean[max(0, first - _RECENT_SLOTS) : stop]
-        if len(nearby) < _PROBE_LENGTH:
-            continue
-        channels = fitted.targets if forward else np.unique(gaps.channel[own]).tolist()
-        everyone = np.arange(clean.values.shape[1])
-        gap_class = int(class_of(OUTAGE if forward else SENSOR, _PROBE_LENGTH))
-        probes = [
-            Pattern(gap_class, c, _PROBE_LENGTH, everyone if forward else np.array([c]))
-            for c in channels
-        ]
-        trial = plant(nearby, probes, channels, fitted.seed, min(first, _RECENT_SLOTS))
-        if not len(trial.gaps):
-            continue
-        filled = fitted.fill(fitted.preparation.apply(trial.series, forward), trial.gaps, forward)
-        # A channel that was constant promises no error at all; any error is then too much.
-        spread_now = np.nan_to_num(np.fmax.reduce(nearby.values) - np.fmin.reduce(nearby.values))
-        promised = np.maximum(filled.mean_error, 1e-9 * spread_now[trial.gaps.cells[1]])
-        _, ratios = error_ratios(trial, filled.value, promised)
-        for channel in channels:
-            seen = ratios[(trial.gaps.channel == channel) & ~np.isnan(ratios)]
-            if len(seen) >= _FEWEST_PROBES and np.median(seen) > _TOLERATED:
-                factors[own & (gaps.channel == channel)] = max(seen.mean(), np.median(seen))
+class Tolerance(NamedTuple):
+    """How large a ratio may be, when it is the median of so many probes."""
+
+    in_the_long_run: float
+    scatter: float
+    """How far the logarithm of one probe's ratio may stray by chance."""
+
+    def excess(self, ratios: Floats) -> float:
+        """The median ratio if it is too large, or else 0."""
+        limit = self.in_the_long_run * np.exp(self.scatter / np.sqrt(len(ratios)))
+        return float(np.median(ratios)) if np.median(ratios) > limit else 0
+
+
+# A false alarm costs a fit, and the bundle's long memory. A stormy week can double its errors.
+_ERROR_OVER_PROMISE = Tolerance(1.5, 1.5)
+_ERROR_OVER_LINE = Tolerance(1.2, 2.0)
+# A quiet week can make errors far smaller than promised, but not as much as other units do.
+_PROMISE_OVER_LINE = Tolerance(50, 1.0)
+# A few days can be far quieter than the months that a bundle learnt from, but not much wilder.
+_SPREAD_OVER_TRAINED = (1 / 200, 10)
+
+
+def groups(gaps: Gaps, forward: bool) -> Iterator[Bools]:
+    """Gaps that lie close enough to share a check.
+
+    Looking forward, only what precedes the first may be used, and a short past speaks only for
+    a short future.
+    """
+    waiting = np.ones(len(gaps), bool)
+    while waiting.any():
+        first = gaps.start[waiting].min()
+        reach = min(_CHECKED_EVERY, first + 1) if forward else _CHECKED_EVERY
+        group = waiting & (gaps.start < first + reach)
+        waiting &= ~group
+        yield group
+
+
+def misfit(
+    ensemble: Ensemble, series: Series, gaps: Gaps, forward: bool, trust: Collection[str]
+) -> Floats:
+    """For each gap, by what factor the ensemble is out there; 0 where it still fits."""
+    factors = np.zeros(len(gaps))
+    for group in groups(gaps, forward):
+        own = gaps[group]
+        if forward:
+            stop = own.start.min()
+            first = max(0, stop - _PROBED_SLOTS)
+        else:
+            stop = min(len(series), own.stop.max() + _PROBED_SLOTS // 2)
+            first = max(0, min(own.start.min() - _PROBED_SLOTS // 2, stop - _PROBED_SLOTS))
+        # The probes need a history of their own.
+        lead_in = min(first, _PROBED_SLOTS)
+        nearby = series[first - lead_in : stop]
+        if len(nearby) > 2:
+            patterns = _patterns(ensemble, series, own, forward)
+            by_channel = _probe(ensemble, nearby, lead_in, patterns, forward, trust)
+            in_other_units = _other_units(ensemble, nearby[lead_in:])
+            for channel in np.unique(own.channel).tolist():
+                drawn_on = [n for p in ensemble.candidates.values() for n in p.neighbours(channel)]
+                factors[group & (gaps.channel == channel)] = (
+                    by_channel[channel] or in_other_units[[channel, *drawn_on]].max()
+                )
+    return factors
+
+
+def _patterns(
+    ensemble: Ensemble, series: Series, gaps: Gaps, forward: bool
+) -> list[backtest.Pattern]:
+    if not forward:
+        patterns = backtest.patterns_of(series, gaps, forward, ensemble.seed)
+        return [p._replace(together=np.union1d(p.together, [p.channel])) for p in patterns]
+    # Even the lengths and channels of later gaps must not sway the fill of an earlier one.
+    everyone, length = np.arange(series.values.shape[1]), _FORWARD_PROBE_LENGTH
+    gap_class = int(class_of(OUTAGE, length))
+    return [backtest.Pattern(gap_class, c, length, everyone) for c in ensemble.targets]
+
+
+class _Errors(NamedTuple):
+    """Mean absolute errors, for each probe."""
+
+    found: Floats
+    promised: Floats
+    of_a_line: Floats
+
+
+def _errors(
+    ensemble: Ensemble, trial: backtest.Trial, forward: bool, trust: Collection[str]
+) -> _Errors:
+    probes, values, live = trial.gaps, trial.series.values, trial.live | forward
+    value, promised = np.empty((2, len(trial.truth)))
+    prepared = ensemble.preparation.apply(trial.series, forward, trust)
+    for way in np.unique(live):
+        filled = ensemble.fill(prepared, probes[live == way], bool(way))
+        cells = (live == way)[probes.owner]
+        value[cells], promised[cells] = filled.value, filled.mean_error
+    held = values[nearest_readings(values, probes)[0], probes.channel]
+    line = np.where(live[probes.owner], held[probes.owner], bridge(values)[probes.cells])
+    known = ~np.isnan(trial.truth)
+    return _Errors(
+        *(
+            probes.total(np.where(known, np.abs(each), 0)) / probes.total(known)
+            for each in (value - trial.truth, promised, line - trial.truth)
+        )
+    )
+
+
+def _failure(errors: _Errors, signal: Floats, should_beat_a_line: bool) -> float:
+    """The factor by which one channel's probes exceed a tolerance, or 0."""
+    changes = np.abs(np.diff(signal[~np.isnan(signal)]))
+    answered = ~np.isnan(errors.found)
+    if not (changes.any() and answered.any()):
+        return 0
+    # Between coarse readings, an error of nothing is luck.
+    found, promised, line = np.maximum(errors, changes[changes > 0].min() / 4)[:, answered]
+    return max(
+        _ERROR_OVER_PROMISE.excess(found / promised),
+        _ERROR_OVER_LINE.excess(found / line) if should_beat_a_line else 0,
+        _PROMISE_OVER_LINE.excess(promised / np.maximum(line, changes.mean())),
+    )
+
+
+def _probe(
+    ensemble: Ensemble,
+    series: Series,
+    first: int,
+    patterns: list[backtest.Pattern],
+    forward: bool,
+    trust: Collection[str],
+) -> Floats:
+    """For each channel, the factor by which the ensemble fails on hidden readings, or 0."""
+    factors = np.zeros(series.values.shape[1])
+    channels = sorted({pattern.channel for pattern in patterns})
+    # Planted before screening: a screen that no longer fits may reject every reading.
+    trial = backtest.plant(
+        series, patterns, channels, ensemble.seed, first, _PROBED_SHARE, _MOST_PROBES
+    )
+    if not len(trial.gaps):
+        return factors
+    errors = _errors(ensemble, trial, forward, trust)
+    # A network or a baseline that the user chose may never have been better than a straight line.
+    traits = [method.traits for method in parse_methods(ensemble.method)]
+    should_beat_a_line = not all(each.slow or each.baseline for each in traits)
+    for channel in np.unique(trial.gaps.channel):
+        own = _Errors(*(each[trial.gaps.channel == channel] for each in errors))
+        factors[channel] = _failure(own, series.values[:, channel], should_beat_a_line)
+    return factors
+
+
+def _other_units(ensemble: Ensemble, series: Series) -> Floats:
+    """For each channel, the factor by which its spread is beyond any weather's doing, or 0."""
+    factors = np.zeros(series.values.shape[1])
+    for channel, (signal, trained) in enumerate(zip(series.values.T, ensemble.scaling.scale)):
+        readings = signal[~np.isnan(signal)]
+        # Between the quartiles, so that neither a spike nor a shower counts.
+        spread = np.ptp(np.quantile(readings, [0.25, 0.75])) / trained if len(readings) else 0
+        if 0 < spread < _SPREAD_OVER_TRAINED[0] or spread > _SPREAD_OVER_TRAINED[1]:
+            factors[channel] = max(spread, 1 / spread)
     return factors

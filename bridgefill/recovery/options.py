@@ -52,6 +52,9 @@ class RecoverOptions(Choice):
     replace: str = option(
         "", "Treat 'stuck', 'spikes' or 'stuck,spikes' as gaps.", metavar="FAULTS"
     )
+    every_row: bool = option(
+        False, "Also fill the rows in which a slow channel or a sleeping logger is never read."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -19,7 +19,9 @@ from bridgefill.files.writing import Edits
 from bridgefill.lengths import samples
 from bridgefill.record import Floats, Gaps, Ints, Record
 from bridgefill.recovery.options import RecoverOptions
-from bridgefill.recovery.recover import NOT_YET_THERE, Outcome, recover_record
+from bridgefill.recovery.outcome import Fills, Outcome
+from bridgefill.recovery.policy import NOT_YET_THERE
+from bridgefill.recovery.recover import recover_record
 from bridgefill.recovery.site import join
 from bridgefill.settings import Settings
 from bridgefill.site.source import Source
@@ -73,8 +75,9 @@ def recover_source(
     chosen = np.flatnonzero((outcome.reason == "")[gaps.owner] & editable[gaps.cells])
     chosen = chosen[np.lexsort((gaps.cells[1][chosen], gaps.cells[0][chosen]))]
     at, channels = slots.searchsorted(gaps.cells[0][chosen]), gaps.cells[1][chosen]
-    exact, half_width, expected = outcome.cells[:, chosen]
-    values, bounds = _rounded(source, channels, exact, half_width)
+    fills = outcome.cells.take(chosen)
+    expected = fills.rms_error
+    values, bounds = _rounded(source, channels, fills)
     edits = Edits(at, channels, values, bounds if options.annotate else None)
     ledger = _ledger(source, outcome, chosen, at, values, bounds, options)
     ledger = account_for(source.reading, edits, ledger)
@@ -102,10 +105,9 @@ def _with_earlier_fills(source: Source, edits: Edits, bounds: Floats) -> Edits:
     )
 
 
-def _rounded(
-    source: Source, channels: Ints, exact: Floats, half_width: Floats
-) -> tuple[Floats, Floats]:
+def _rounded(source: Source, channels: Ints, fills: Fills) -> tuple[Floats, Floats]:
     """The values as their columns hold them, and intervals around them without idle digits."""
+    exact, half_width = fills.value, (fills.upper - fills.lower) / 2
     values = np.empty(len(exact))
     for channel in np.unique(channels):
         own = channels == channel
@@ -113,7 +115,7 @@ def _rounded(
         values[own] = source.reading.table.rounded(column, exact[own], peers)
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
         per_unit = 10 ** (3 - np.floor(np.log10(half_width)))
-        ends = np.round((exact + np.outer([-1, 1], half_width)) * per_unit) / per_unit
+        ends = np.round(np.array([fills.lower, fills.upper]) * per_unit) / per_unit
     return values, np.array([np.fmin(ends[0], values), np.fmax(ends[1], values)])
 
 
@@ -175,17 +177,15 @@ def _summary(
     unfilled = gaps[~done]
     starts = reading.labels(reading.record.times[slots.searchsorted(unfilled.start)]).tolist()
     left = [
-        {"channel": names[channel], "start": when, "length": stop - start, "reason": reason}
-        for (channel, start, stop), when, reason in zip(unfilled, starts, outcome.reason[~done])
+        {"channel": names[channel], "start": when, "length": int(length), "reason": reason}
+        for channel, length, when, reason in zip(
+            unfilled.channel, unfilled.length, starts, outcome.reason[~done]
+        )
     ]
     notes = list(reading.notes)
     if count := sum(len(at) for at, _ in reading.codes):
         notes.append(f"{count} logger error code(s) were taken as missing; --keep-codes keeps them")
-    notes += [
-        f"the bundle no longer fits {name}: its errors are {factor:.3g} times what it promises, so "
-        "its intervals were widened that much; train it again"
-        for name, factor in outcome.misfit.items()
-    ]
+    notes += outcome.notes
     return {
         "filled": len(channels),
         "level": options.level,

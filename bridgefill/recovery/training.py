@@ -18,6 +18,8 @@ from bridgefill.record import Floats, Record, Stretch
 from bridgefill.recovery import backtest
 from bridgefill.recovery.ensemble import Ensemble
 from bridgefill.recovery.options import TrainOptions
+from bridgefill.recovery.view import View
+from bridgefill.schedule import Schedule, own_grids
 from bridgefill.settings import Settings
 
 _FEWEST_READINGS = 20
@@ -28,88 +30,102 @@ _CONTEST_HIDDEN_SHARE = 0.3
 _TIE = 1.03
 
 
-def _training_part(
-    record: Record, wanted: Sequence[int], options: TrainOptions
-) -> tuple[Record, Stretch, list[int]]:
+def _training_views(
+    record: Record, wanted: Sequence[int], options: TrainOptions, settings: Settings
+) -> list[View]:
+    """The part of the record to learn from, on each grid that has channels to learn."""
     # Later files will have the latest interval, unless that is only a short burst.
-    longest = record.main_stretch
-    grid = [g for g in record.grids() if 10 * (g.stop - g.start) >= longest.stop - longest.start][
-        -1
-    ]
-    if np.isnan(grid.step):
+    longest = record.main_stretch.stop - record.main_stretch.start
+    start, stop, step = [g for g in record.grids() if 10 * (g.stop - g.start) >= longest][-1]
+    if np.isnan(step):
         raise InputError("the rows have no regular interval; --interval sets one")
     if options.window:
-        grid = grid._replace(
-            start=max(grid.start, grid.stop - at_least_one(options.window, grid.step))
-        )
-    readings = np.count_nonzero(~np.isnan(record.series(grid).values), axis=0)
-    targets = [c for c in wanted if readings[c] >= _FEWEST_READINGS]
-    if not targets:
+        start = max(start, stop - at_least_one(options.window, step))
+    part = replace(
+        record,
+        times=record.times[start:stop],
+        values=record.values[start:stop],
+        stretches=(Stretch(0, stop - start, step),),
+    )
+    views = []
+    for grid in own_grids(Schedule.of(part)):
+        readings = np.count_nonzero(grid.reads & ~np.isnan(part.values[grid.slots]), axis=0)
+        learnable = np.isin(np.arange(len(readings)), wanted) & (readings >= _FEWEST_READINGS)
+        if learnable.any():
+            views.append(View.of(grid, learnable, False, settings.trust))
+    if not views:
         raise InputError(
             f"too few readings to train on: a channel needs at least {_FEWEST_READINGS}"
         )
-    return record, grid, targets
+    return views
 
 
-def _fit(
-    record: Record, grid: Stretch, targets: list[int], options: TrainOptions, settings: Settings
-) -> Bundle:
-    fitted = Ensemble.fit(record.series(grid), targets, options.method_name, settings)
-    span = int(record.times[grid.start]), int(record.times[grid.stop - 1])
-    return Bundle((fitted,), record.channels, span, record.dated, record.zone, asdict(settings))
+def _fit(views: list[View], options: TrainOptions, settings: Settings) -> Bundle:
+    record = views[0].grid.schedule.record
+    ensembles = tuple(
+        Ensemble.fit(view.series, view.channels, options.method_name, settings) for view in views
+    )
+    span = int(record.times[0]), int(record.times[-1])
+    return Bundle(ensembles, record.channels, span, record.dated, record.zone, asdict(settings))
 
 
 def train_bundle(
     record: Record, targets: Sequence[int], options: TrainOptions, settings: Settings
 ) -> Bundle:
-    return _fit(*_training_part(record, targets, options), options, settings)
+    return _fit(_training_views(record, targets, options, settings), options, settings)
 
 
-def _errors(bundle: Bundle, record: Record, grid: Stretch, trial: backtest.Trial) -> Floats:
-    """Mean squared error on each of the trial's gaps."""
-    seen, places = bundle.arrange(record)
-    series = seen.series(grid)
-    ensemble = bundle.ensembles[0]
-    prepared = ensemble.preparation.apply(series)
-    value = np.empty(len(trial.truth))
-    for forward in (False, True):
-        if (which := trial.live == forward).any():
-            gaps = replace(trial.gaps[which], channel=np.array(places)[trial.gaps.channel[which]])
-            value[which[trial.gaps.owner]] = ensemble.fill(prepared, gaps, forward).value
-    squares = (value - trial.truth) ** 2
-    return trial.gaps.total(np.nan_to_num(squares)) / np.maximum(
-        trial.gaps.total(~np.isnan(squares)), 1
-    )
+def _errors(bundle: Bundle, view: View, trial: backtest.Trial) -> Floats:
+    """For each channel, the summed mean squared error of the trial's gaps; NaN if it has none."""
+    errors = np.full(len(view.names), np.nan)
+    for each in view.through(bundle):
+        assert each.ensemble
+        for forward in (False, True):
+            which = (trial.live == forward) & np.isin(trial.gaps.channel, each.channels)
+            if len(gaps := trial.gaps[which]):
+                local = replace(gaps, channel=each.column[gaps.channel])
+                value = each.ensemble.fill(each.prepared, local, forward).value
+                squares = (value - trial.truth[which[trial.gaps.owner]]) ** 2
+                means = gaps.total(np.nan_to_num(squares)) / gaps.total(~np.isnan(squares)).clip(1)
+                errors[gaps.channel] = np.nan_to_num(errors[gaps.channel])
+                np.add.at(errors, gaps.channel, means)
+    return errors
+
+
+def _recent_trial(view: View, old: Bundle, seed: int) -> backtest.Trial:
+    """Gaps planted in the latest readings, which the old bundle has not learnt from."""
+    series, times = view.series, view.grid.schedule.record.times[view.grid.slots]
+    unseen = int(times.searchsorted(old.span[1], side="right"))
+    first = max(unseen, int(len(series) * (1 - _RECENT_SHARE)))
+    shared = [c for c in view.channels if view.names[c] in old.fills]
+    if len(series) - first < _FEWEST_NEW_SLOTS:
+        shared = []
+    patterns = backtest.standard_patterns(series, shared, [], lengths=(12, 72))
+    return backtest.plant(series, patterns, shared, seed, first, _CONTEST_HIDDEN_SHARE)
 
 
 def _contest(
-    old: Bundle,
-    record: Record,
-    grid: Stretch,
-    targets: list[int],
-    options: TrainOptions,
-    settings: Settings,
+    old: Bundle, views: list[View], options: TrainOptions, settings: Settings
 ) -> tuple[Bundle, float] | None:
     """A new bundle, and its RMSE over the old one's on recent gaps that neither has learnt from."""
-    series = record.series(grid)
-    unseen = int(record.times[grid.start : grid.stop].searchsorted(old.span[1], side="right"))
-    first = max(unseen, int(len(series) * (1 - _RECENT_SHARE)))
-    filled_before = set(old.fills)
-    shared = [c for c in targets if record.channels[c] in filled_before]
-    if len(series) - first < _FEWEST_NEW_SLOTS:
+    trials = [_recent_trial(view, old, settings.seed) for view in views]
+    if not any(len(trial.gaps) for trial in trials):
         return None
-    patterns = backtest.standard_patterns(series, shared, [], lengths=(12, 72))
-    trial = backtest.plant(series, patterns, shared, settings.seed, first, _CONTEST_HIDDEN_SHARE)
-    if not len(trial.gaps):
-        return None
-    values = record.values.copy()
-    values[grid.start : grid.stop] = trial.series.values
-    masked = replace(record, values=values)
-    new = _fit(masked, grid, targets, options, settings)
-    errors = [np.bincount(trial.gaps.channel, _errors(b, masked, grid, trial)) for b in (new, old)]
-    floor = 1e-9 * (errors[0] + errors[1]) + 1e-300
-    logs = np.log((errors[0] + floor) / (errors[1] + floor))[np.unique(trial.gaps.channel)]
-    return new, float(np.exp(logs.mean() / 2))
+    schedule = views[0].grid.schedule
+    values = schedule.record.values.copy()
+    for view, trial in zip(views, trials):
+        rows, channels = np.nonzero(np.isnan(trial.series.values) & view.grid.reads)
+        values[view.grid.slots[rows], channels] = np.nan
+    schedule = replace(schedule, record=replace(schedule.record, values=values))
+    grids = [replace(view.grid, schedule=schedule) for view in views]
+    views = [replace(v, grid=g, series=g.series(v.channels)) for v, g in zip(views, grids)]
+    new = _fit(views, options, settings)
+    errors = np.array([[_errors(b, *each) for each in zip(views, trials)] for b in (new, old)])
+    errors = errors[:, ~np.isnan(errors).any(axis=0)]
+    floor = 1e-9 * errors.sum(axis=0) + 1e-300
+    logs = np.log((errors[0] + floor) / (errors[1] + floor))
+    # If the old bundle can fill none of those gaps, the new one loses nothing.
+    return new, float(np.exp(logs.mean() / 2)) if len(logs) else 1.0
 
 
 def previous_path(path: Path) -> Path:
@@ -120,7 +136,7 @@ def train_into(
     path: Path, record: Record, targets: Sequence[int], options: TrainOptions, settings: Settings
 ) -> dict[str, Any]:
     """Write a bundle, unless the one already there is better. Overlapping runs take turns."""
-    record, grid, targets = _training_part(record, targets, options)
+    views = _training_views(record, targets, options, settings)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(path.with_name(f".{path.name}.lock")).acquire()
@@ -132,10 +148,10 @@ def train_into(
         if existed and not options.force:
             try:
                 old = Bundle.load(path, settings.device)
-                old.arrange(replace(record, stretches=(grid,)))
+                old.require(views[0].grid.schedule.record, [view.grid.step for view in views])
             except InputError as error:
                 raise InputError(f"{error} (or give --force to replace it)") from error
-            new, ratio = _contest(old, record, grid, targets, options, settings) or (None, None)
+            new, ratio = _contest(old, views, options, settings) or (None, None)
             if ratio is None or ratio > _TIE:
                 why = (
                     "too few readings since it was trained to compare on"
@@ -146,7 +162,7 @@ def train_into(
             verdict = (
                 f"replaced: the new one's error on recent gaps is {ratio:.2f} times the old one's"
             )
-        new = new or _fit(record, grid, targets, options, settings)
+        new = new or _fit(views, options, settings)
         kept = {previous_path(path): path.read_bytes()} if existed else {}
         write_together(kept | {path: new.to_bytes()})
     if existed:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -83,6 +83,13 @@ class Schedule:
                 ]
                 sleeps[channel] = list(dict.fromkeys(sleeps[channel] + own.periods))
         return cls(record, ticks, due & rows, spells, sleeps)
+
+    def in_every_row(self, rows: Bools) -> Schedule:
+        """With a reading due in all of these cells."""
+        whole = [Spell(grid.start, grid.stop, 1) for grid in self.record.grids()]
+        faster = np.logical_or.reduce(rows & ~self.ticks)
+        spells = [whole if is_faster else own for is_faster, own in zip(faster, self.spells)]
+        return replace(self, ticks=self.ticks | faster, due=self.due | rows, spells=spells)
 
     @property
     def slow_channels(self) -> list[int]:

@@ -4,15 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from bridgefill.record import Bools, Floats, Ints, Series, Stretch
+from bridgefill.record import Bools, Floats, Gaps, Ints, Record, Series, Stretch
 from bridgefill.schedule.cadence import lattice
 from bridgefill.schedule.due import Schedule
 
 # Readings further apart than this many intervals have a real gap between them.
 _CONSECUTIVE = 1.55
+
+
+class Pieces(NamedTuple):
+    """Some gaps of a record, as they lie on one grid."""
+
+    gaps: Gaps
+    """In the grid's rows. They are unbroken, so one that spans a night's sleep includes it."""
+    which: Ints
+    """For each, the record's gap that it is part of."""
+    cells: Ints
+    """The cells of the record's gaps that lie on the grid."""
+    due: Ints
+    """The same cells, by their numbers in `gaps`."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +48,28 @@ class OwnGrid:
     def channels(self) -> list[int]:
         return np.flatnonzero(self.reads.any(axis=0)).tolist()
 
+    def __getitem__(self, rows: slice) -> OwnGrid:
+        return replace(self, slots=self.slots[rows], reads=self.reads[rows])
+
+    def rows_of(self, record: Record) -> Series:
+        """The record at these slots, as it was read."""
+        series = record.series(self.stretch._replace(start=self.slots[0], stop=self.slots[-1] + 1))
+        if self.every == 1:
+            return series
+        rows = self.slots - self.slots[0]
+        return replace(series, values=series.values[rows], step=self.step, clock=series.clock[rows])
+
+    def pieces(self, gaps: Gaps, wanted: Bools) -> Pieces:
+        """The parts of the `wanted` gaps of the record that lie on this grid."""
+        slots, channels = gaps.cells
+        rows = self.slots.searchsorted(slots).clip(max=len(self.slots) - 1)
+        here = wanted[gaps.owner] & (self.slots[rows] == slots) & self.reads[rows, channels]
+        cells = np.flatnonzero(here)
+        which, first, count = np.unique(gaps.owner[cells], return_index=True, return_counts=True)
+        rows = rows[cells]
+        local = Gaps(gaps.channel[which], rows[first], rows[first + count - 1] + 1)
+        return Pieces(local, which, cells, np.repeat(local.first_cell - local.start, count) + rows)
+
     def series(self, targets: Collection[int], forward: bool = False) -> Series:
         """All the record's channels at these slots.
 
@@ -42,10 +78,7 @@ class OwnGrid:
         line just before a gap would lead to a reading that came after its start.
         """
         record = self.schedule.record
-        series = record.series(self.stretch)
-        if self.every > 1:
-            clock = series.clock[self.slots - self.stretch.start]
-            series = replace(series, values=record.values[self.slots], step=self.step, clock=clock)
+        series = self.rows_of(record)
         slow = [] if forward else [c for c in self.schedule.slow_channels if c not in targets]
         values = series.values.copy() if slow else series.values
         for channel in slow:

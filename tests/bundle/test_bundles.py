@@ -49,7 +49,7 @@ def test_a_bundle_from_several_files_describes_itself_and_fills_reordered_column
     plain = bridgefill.recover(gappy, model="site.bundle")
     other = bridgefill.recover(gappy.assign(new=gappy["air"]).iloc[:, ::-1], model="site.bundle")
     np.testing.assert_allclose(other.filled[list(gappy)], plain.filled)
-    assert {gap["channel"] for gap in other.summary["left"]} == {"new"}
+    assert other.filled["new"].notna().all()
     assert not plain.summary["misfit"]
 
 

@@ -1,0 +1,43 @@
+"""Fill some gaps with one ensemble, and enter the fills in the outcome."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bridgefill.record import Bools
+from bridgefill.recovery import unseen
+from bridgefill.recovery.intervals import MEAN_OVER_RMS
+from bridgefill.recovery.jobs import Job
+from bridgefill.recovery.outcome import Fills, Outcome
+from bridgefill.recovery.provenance import provenance
+
+
+def fill_in(outcome: Outcome, job: Job, asleep: Bools, level: float) -> None:
+    """`asleep` marks the gaps that reach into hours in which their channel is never read."""
+    view = job.view
+    pieces = view.pieces(outcome.gaps, job.gaps & outcome.standing)
+    if len(pieces.gaps):
+        for reason, left in view.left(pieces.gaps).items():
+            outcome.leave(pieces.which[left], reason)
+        pieces = view.pieces(outcome.gaps, job.gaps & outcome.standing)
+    if not len(gaps := pieces.gaps):
+        return
+    ensemble = job.ensemble(gaps)
+    least_error = np.maximum(
+        unseen.among_lone_readings(view, ensemble, gaps, level),
+        unseen.in_sleep(view, gaps, asleep[pieces.which]),
+    )
+    filled = ensemble.fill(view.prepared, gaps, view.forward, level, least_error)
+    fills = Fills(
+        filled.value,
+        filled.lower,
+        filled.upper,
+        filled.mean_error / MEAN_OVER_RMS,
+        np.empty((0, len(filled.value))),
+    )
+    outcome.cells.put(pieces.cells, fills.take(pieces.due))
+    about = provenance(
+        ensemble, view.prepared.clean, gaps, filled.weights, view.forward, view.names
+    )
+    for name, texts in about.items():
+        outcome.about[name][pieces.which] = texts

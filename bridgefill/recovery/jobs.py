@@ -1,0 +1,150 @@
+"""Which ensemble fills which gaps: one fitted on the spot, or a bundle's while it still fits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bridgefill.bundle.bundle import Bundle
+from bridgefill.forecast.methods import parse_methods
+from bridgefill.record import Bools, Floats, Gaps
+from bridgefill.recovery import drift, policy
+from bridgefill.recovery.ensemble import Ensemble
+from bridgefill.recovery.outcome import Outcome
+from bridgefill.recovery.view import View
+from bridgefill.settings import Settings
+
+# Slots on each side of its gaps from which a stand-in for a bundle learns. More would fill a
+# little better, and slow the nightly run.
+_REFIT_CONTEXT = 3000
+# A bundle that rejects more of a channel than this may itself be at fault.
+_SUSPECT_SHARE = 0.005
+
+
+class Job(NamedTuple):
+    view: View
+    gaps: Bools
+    """Which of the outcome's gaps to fill there."""
+    ensemble: Callable[[Gaps], Ensemble]
+    """Given the gaps in the view's numbering. It is not called if all of them are left."""
+
+
+def _fit(view: View, method: str, settings: Settings, gaps: Gaps) -> Ensemble:
+    prepared = view.prepared
+    if view.forward:  # the fit itself is made with hindsight
+        prepared = prepared.preparation.apply(view.series)
+    targets = np.unique(gaps.channel).tolist()
+    return Ensemble.fit(
+        view.series, targets, method, settings, gaps, view.forward, prepared=prepared
+    )
+
+
+def _stored(view: View, gaps: Bools) -> Job:
+    ensemble = view.ensemble
+    assert ensemble
+    return Job(view, gaps, lambda _: ensemble)
+
+
+class Fresh(NamedTuple):
+    """Without a bundle, each grid has an ensemble fitted to the whole of it."""
+
+    views: list[View]
+    method: str
+    settings: Settings
+
+    def screened(self) -> Iterator[tuple[View, list[int]]]:
+        """Each view, and the channels on which its screen has the say."""
+        return ((view, view.channels) for view in self.views)
+
+    def jobs(self, outcome: Outcome) -> Iterator[Job]:
+        for view in self.views:
+            yield Job(view, outcome.standing, partial(_fit, view, self.method, self.settings))
+
+
+class FromBundle:
+    """What a bundle does not know, or no longer fits, is fitted on the spot."""
+
+    def __init__(self, views: list[View], bundle: Bundle, settings: Settings) -> None:
+        self.bundle, self.settings = bundle, settings
+        self.views = [(view, view.through(bundle)) for view in views]
+        # Training a network takes minutes, which nobody who gave a bundle expects to wait.
+        slow = any(method.traits.slow for method in parse_methods(bundle.method))
+        self.method = "auto" if slow else bundle.method
+
+    def screened(self) -> Iterator[tuple[View, list[int]]]:
+        """A bundle that no longer fits would take sound readings for faults, so it is checked
+        wherever it finds many."""
+        for view, served in self.views:
+            rest = set(view.channels)
+            for each in served:
+                found = each.prepared.screened.faults
+                suspects = Gaps.of([(f.channel, f.start, f.stop) for f in found])
+                cells = np.bincount(suspects.channel, suspects.length, len(each.names))
+                suspects = suspects[cells[suspects.channel] > _SUSPECT_SHARE * len(each.series)]
+                suspects = suspects[np.isin(suspects.channel, each.column[each.channels])]
+                misfits = suspects.channel[_misfit(each, suspects) > 0]
+                sound = [c for c in each.channels if each.column[c] not in misfits]
+                rest -= set(sound)
+                yield each, sound
+            if rest:
+                yield view, sorted(rest)
+
+    def jobs(self, outcome: Outcome) -> Iterator[Job]:
+        gaps = outcome.gaps
+        for view, served in self.views:
+            outcome.leave(np.isin(gaps.channel, self._only_neighbours(view)), policy.NOT_IN_BUNDLE)
+            rest = outcome.standing
+            for each in served:
+                pieces = each.pieces(gaps, rest)
+                factors = _misfit(each, pieces.gaps)
+                for channel, factor in zip(pieces.gaps.channel[factors > 0], factors[factors > 0]):
+                    name = each.names[channel]
+                    outcome.misfit[name] = max(outcome.misfit.get(name, 0), float(factor))
+                fitting = np.isin(np.arange(len(gaps)), pieces.which[factors == 0])
+                rest &= ~fitting
+                yield _stored(each, fitting)
+            unknown = gaps.channel[view.pieces(gaps, rest).which]
+            for name in (view.names[channel] for channel in np.unique(unknown)):
+                if (note := self._note(name, outcome)) not in outcome.notes:
+                    outcome.notes.append(note)
+            yield from self._on_the_spot(view, gaps, rest)
+
+    def _only_neighbours(self, view: View) -> list[int]:
+        """The channels that were there to be learnt, and that `train --channel` left out."""
+        varied = np.fmax.reduce([ensemble.scaling.scale for ensemble in self.bundle.ensembles]) > 0
+        names = {name for name, seen in zip(self.bundle.channels, varied) if seen}
+        return [c for c in view.channels if view.names[c] in names - set(self.bundle.fills)]
+
+    def _note(self, name: str, outcome: Outcome) -> str:
+        why = (
+            f"the bundle no longer fits {name}"
+            if name in outcome.misfit
+            else f"the bundle has no model of {name} at its interval"
+        )
+        return f"{why}, so one was fitted on the spot; train the bundle again"
+
+    def _on_the_spot(self, view: View, gaps: Gaps, wanted: Bools) -> Iterator[Job]:
+        pieces = view.pieces(gaps, wanted)
+        together = drift.groups(pieces.gaps, True) if view.forward else [pieces.which >= 0]
+        for group in together if len(pieces.gaps) else ():
+            own = pieces.gaps[group]
+            chosen = np.isin(np.arange(len(gaps)), pieces.which[group])
+            context = _REFIT_CONTEXT if view.forward else max(_REFIT_CONTEXT, 5 * own.length.max())
+            first = max(0, own.start.min() - context)
+            window = view[first : own.stop.max() + context]
+            if view.forward:
+                # With a bundle, nothing after a gap's start may matter to its fill.
+                past = view.series[first : own.start.min()]
+                ensemble = Ensemble.fit(past, view.channels, self.method, self.settings)
+                yield _stored(replace(window, ensemble=ensemble), chosen)
+            else:
+                yield Job(window, chosen, partial(_fit, window, self.method, self.settings))
+
+
+def _misfit(view: View, gaps: Gaps) -> Floats:
+    assert view.ensemble
+    return drift.misfit(view.ensemble, view.series, gaps, view.forward, view.trust)

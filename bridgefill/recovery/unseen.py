@@ -1,0 +1,63 @@
+"""Least errors for gaps of a sort that no backtest can imitate."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from bridgefill.record import Bools, Floats, Gaps, Ints, runs
+from bridgefill.recovery.ensemble import Ensemble
+from bridgefill.recovery.view import View
+
+# So many readings in a row with none beside them are a pattern, not scattered losses.
+_FEWEST_LONE_READINGS = 8
+
+
+def among_lone_readings(view: View, ensemble: Ensemble, gaps: Gaps, level: float) -> Floats:
+    """Where readings stand alone, nothing shows how a channel moves from one slot to the next.
+
+    A model then knows less than it claims. Such a gap is expected to be filled no better than
+    the lone readings themselves are when they are hidden.
+    """
+    least = np.zeros(len(gaps))
+    lone = {c: _lone_readings(view.series.values[:, c]) for c in np.unique(gaps.channel).tolist()}
+    # For each such gap, how many readings a probe hides, as a power of two.
+    power = np.full(len(gaps), -1)
+    for channel, slots in lone.items():
+        if len(slots):
+            beside = np.isin(gaps.start - 1, slots) | np.isin(gaps.stop, slots) & (not view.forward)
+            own = beside & (gaps.channel == channel)
+            readings = np.clip(gaps.length[own] / np.median(np.diff(slots)), 1, len(slots) / 8)
+            power[own] = np.round(np.log2(readings))
+    for hidden in 2 ** np.unique(power[power >= 0]):
+        asked = (power >= 0) & (2.0**power == hidden)
+        probes = Gaps.of([])
+        for channel in np.unique(gaps.channel[asked]).tolist():
+            first = np.arange(2, len(lone[channel]) - hidden, 3 * hidden)
+            start, stop = lone[channel][first], lone[channel][first + hidden - 1] + 1
+            probes += Gaps(np.full(len(first), channel), start, stop)
+        prepared = ensemble.preparation.apply(view.series.without(probes), view.forward, view.trust)
+        filled = ensemble.fill(prepared, probes, view.forward)
+        errors = np.abs(filled.value - view.series.values[probes.cells])
+        for channel in np.unique(probes.channel):
+            own, cells = asked & (gaps.channel == channel), probes.cells[1] == channel
+            so_far = pd.Series(errors[cells]).expanding().quantile(level).fillna(0).to_numpy()
+            seen = probes.stop[probes.owner][cells].searchsorted(gaps.start[own])
+            least[own] = np.r_[0, so_far][seen if view.forward else -1]
+    return least / ensemble.calibration.half_width(np.ones(1), level)
+
+
+def _lone_readings(signal: Floats) -> Ints:
+    read = np.flatnonzero(~np.isnan(signal))
+    start, stop = runs(np.diff(read) > 1)
+    long = stop - start >= _FEWEST_LONE_READINGS
+    return read[Gaps(np.zeros(long.sum(), np.int64), start[long], stop[long] + 1).cells[0]]
+
+
+def in_sleep(view: View, gaps: Gaps, asleep: Bools) -> Floats:
+    """Hours that are never read may lie anywhere in the channel's range, or beyond it."""
+    least = np.zeros(len(gaps))
+    for gap in np.flatnonzero(asleep):
+        signal = view.prepared.clean.values[:, gaps.channel[gap]]
+        least[gap] = np.nanstd(signal[: gaps.start[gap]] if view.forward else signal)
+    return least
