@@ -110,10 +110,10 @@ def _other_clocks(entries: _Entries, reading: Reading, channel: str) -> Iterator
     if len(np.unique(entries.values)) < 3 or channel not in record.channels:
         return
     if record.dated:
-        texts = pd.DatetimeIndex(entries.walls).strftime("%Y %d %m %T.%f")
-        yield (
-            pd.to_datetime(texts, format="%Y %m %d %H:%M:%S.%f", errors="coerce").as_unit("ns").asi8
-        )
+        moments = pd.DatetimeIndex(entries.walls)
+        if (moments.day <= 12).all():
+            swapped = pd.to_datetime(moments.strftime("%Y-%d-%mT%H:%M:%S.%f"), format="ISO8601")
+            yield swapped.as_unit("ns").asi8
     holding = record.times[record.values[:, record.channels.index(channel)] == entries.values[0]]
     shifts = holding + reading.offsets(holding) - entries.walls[0]
     for shift in shifts[(shifts % _QUARTER_HOUR == 0) & (np.abs(shifts) < 60 * _QUARTER_HOUR)]:

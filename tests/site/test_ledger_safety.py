@@ -90,6 +90,13 @@ def test_another_time_column_keeps_every_entry(cli):
     assert known_fills("again.csv", time_column="time") == 6
 
 
+def test_an_input_is_not_given_the_fills_of_an_output_with_its_stem(cli):
+    frame(start="2025-05-20").to_csv("in.dat")
+    for _ in range(2):
+        cli("recover", "in.dat", "-o", "in.csv", *QUICK)
+    assert (known_fills("in.dat"), len(pd.read_csv("in.fills.csv"))) == (0, 6)
+
+
 def test_a_renamed_column_is_known_by_its_fills_and_a_deleted_one_is_forgotten(cli, filled):
     pd.read_csv("out.csv").rename(columns={"a": "c"}).drop(columns="b").to_csv(
         "out.csv", index=False
