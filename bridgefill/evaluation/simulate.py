@@ -72,3 +72,22 @@ def fast_record(seconds: int = 7200, seed: int = 0, channels: int = 3) -> pd.Dat
     return pd.DataFrame(
         columns, pd.date_range("2025-06-02 12:00", periods=seconds, freq="s", name="time")
     )
+
+
+def vibration_record(
+    samples: int = 24_000, seed: int = 0, channels: int = 24, modes: int = 12
+) -> pd.DataFrame:
+    """At 100 Hz: accelerations along a span with lightly damped modes, shaken by gusts."""
+    random = np.random.default_rng(seed)
+    hertz = np.sort(np.geomspace(2, 35, modes) * random.uniform(0.93, 1.07, modes))
+    gusts = np.exp(0.4 * _wander(random, samples, 600))
+    places = (np.arange(channels) + random.uniform(0.2, 0.8, channels)) / channels
+    motion = 0.1 * random.standard_normal((samples, channels))
+    for number, angle in enumerate(2 * np.pi * hertz / 100, 1):
+        radius = np.exp(-random.uniform(0.005, 0.02) * angle)
+        forces = gusts * random.standard_normal(samples)
+        mode = lfilter([1], [1, -2 * radius * np.cos(angle), radius**2], forces)
+        size = random.uniform(0.3, 1) / mode.std()
+        motion += np.outer(size * mode, np.sin(np.pi * number * places))
+    names = [f"acceleration_{point + 1}" for point in range(channels)]
+    return pd.DataFrame(motion.round(4), pd.Index(np.arange(samples) / 100, name="time_s"), names)
