@@ -8,9 +8,6 @@ import numpy as np
 
 from bridgefill.record import Floats
 
-_ALL_TOGETHER = 11
-_OWNED = 7
-_HELPERS = 3
 _READINGS_PER_MEMBER = 12
 _SAMPLED_SLOTS = 20_000
 
@@ -36,20 +33,21 @@ def likeness(values: Floats) -> Floats:
     return alike.round(6)  # twins tie; rounding error must not choose between them
 
 
-def form_groups(values: Floats, channels: list[int]) -> list[Group]:
-    room = max(2, len(values) // _READINGS_PER_MEMBER)
-    if len(channels) <= min(_ALL_TOGETHER, room):
+def form_groups(values: Floats, channels: list[int], most: int) -> list[Group]:
+    """Groups of alike channels with up to `most` members, of which a quarter are helpers."""
+    room = min(most, max(2, len(values) // _READINGS_PER_MEMBER))
+    if len(channels) <= room:
         return [Group(channels, channels)] if channels else []
     alike = likeness(values)
-    helpers = min(_HELPERS, room // 2)
-    size = -(-len(channels) // -(-len(channels) // min(_OWNED, room - helpers)))
+    helpers = max(1, room // 4)
+    size = -(-len(channels) // -(-len(channels) // (room - helpers)))
     groups, free = [], list(channels)
     while free:
         owned = [free.pop(0)]
         while free and len(owned) < size:
             owned.append(free.pop(int(alike[np.ix_(free, owned)].max(axis=1).argmax())))
         members = list(owned)
-        for _ in range(min(helpers, len(channels) - len(owned))):
+        for _ in range(min(room, len(channels)) - len(owned)):
             # The outsider that most improves on what the owned channels have already.
             inside = alike[np.ix_(members, owned)] * ~np.equal.outer(members, owned)
             outside = [channel for channel in channels if channel not in members]

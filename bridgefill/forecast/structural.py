@@ -177,7 +177,7 @@ def _fit_season(task: Task, scaling: Scaling, group: Group, slots: slice) -> Sea
 def fit(task: Task) -> Structural:
     series = task.series
     scaling, usable = Scaling.measure(series.values)
-    groups = [g for g in form_groups(series.values, usable) if set(g.owned) & set(task.targets)]
+    groups = [g for g in form_groups(series.values, usable, 10) if set(g.owned) & set(task.targets)]
     count = max(1, round(len(series) / np.clip(_SEASON_DAYS * series.day, *_SEASON_SLOTS)))
     edges = np.linspace(0, len(series), count + 1).astype(int)
     jobs = [(group, slice(*edge)) for group in groups for edge in pairwise(edges)]

@@ -102,7 +102,7 @@ def test_many_channels_form_small_groups_of_their_own_kind():
     random = np.random.default_rng(0)
     family = np.arange(40) % 10
     values = random.normal(size=(2000, 10))[:, family] + 0.2 * random.normal(size=(2000, 40))
-    groups = form_groups(values, list(range(40)))
+    groups = form_groups(values, list(range(40)), 10)
     assert sorted(c for group in groups for c in group.owned) == list(range(40))
     for owned, members in groups:
         assert len(members) <= 10

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from bridgefill.autoregression import Autoregression
+from bridgefill.autoregression.fitting import fit_through_gaps
 
 
 def whitening_matrix(model, slots):
@@ -21,7 +21,7 @@ def test_interpolation_equals_dense_least_squares(slots, channels, order, share)
     random = np.random.default_rng(slots)
     record = lfilter([1], [1, -1.2, 0.5], random.normal(size=(2000, channels)), axis=0)
     record = record @ random.normal(size=(channels, channels))
-    model = Autoregression.fit(record, order)
+    model = fit_through_gaps(record, order, 0)
     missing = random.random((slots, channels)) < share
     missing[slots // 3 : slots // 2] = missing[-3:] = True
     missing[0] = False
@@ -39,5 +39,5 @@ def test_interpolation_equals_dense_least_squares(slots, channels, order, share)
 def test_a_fit_through_gaps_finds_the_known_coefficients():
     values = lfilter([1], [1, -1.2, 0.5], np.random.default_rng(0).normal(size=(9000, 1)), axis=0)
     values[np.arange(9000) % 500 > 450] = np.nan
-    whitener = Autoregression.fit(values, 3).whitener.ravel()
+    whitener = fit_through_gaps(values, 3, 2).whitener.ravel()
     np.testing.assert_allclose(whitener, [1, -1.2, 0.5, 0], atol=0.04)

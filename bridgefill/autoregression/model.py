@@ -1,11 +1,4 @@
-"""A vector autoregression, and what it says of missing cells.
-
-    x[t] = A[1] x[t-1] + ... + A[p] x[t-p] + e[t],    e[t] ~ N(0, S)
-
-It is kept as the filter W that whitens it: W[0] x[t] + ... + W[p] x[t-p] ~ N(0, I). The log density
-of a record is minus half the sum of those squares. So the missing cells are jointly normal, with a
-banded precision matrix, and their mean minimises the sum (Janssen, Veldhuis and Vries, 1986).
-"""
+"""A fitted autoregression, and the distribution of the missing cells under it."""
 
 from __future__ import annotations
 
@@ -22,11 +15,9 @@ from scipy.linalg import blas, lapack
 from bridgefill.record import Array, Floats, Ints, bridge
 from bridgefill.threads import blocks
 
-# More rows than this barely sharpen the coefficients, and cost in proportion.
-_MOST_ROWS = 30_000
 # Smaller blocks cost more in calls than they save in arithmetic.
 _SMALLEST_BLOCK = 48
-# Keeps twin channels, whose innovations are one and the same, from making a matrix singular.
+# Keeps the precision of a long gap, where the model is nearly unstable, from being singular.
 _JITTER = 1e-10
 
 
@@ -34,18 +25,6 @@ def lagged(values: Floats, order: int) -> Floats:
     """A view whose row r is x[r], ..., x[r + order] side by side: the lags, then their target."""
     flat = np.ascontiguousarray(values).ravel()
     return sliding_window_view(flat, (order + 1) * values.shape[1])[:: values.shape[1]]
-
-
-def lag_products(values: Floats, order: int, weights: Floats) -> Floats:
-    """The weighted mean of the outer products of `lagged` rows. There is a weight for each row."""
-    rows, used = lagged(values, order), np.flatnonzero(weights)
-    used = used[np.linspace(0, len(used) - 1, min(len(used), _MOST_ROWS)).astype(int)]
-    products = np.zeros((rows.shape[1],) * 2)
-    for block in blocks(len(used), 2048):
-        scaled = rows[used[block]]
-        scaled *= np.sqrt(weights[used[block], None])
-        products += scaled.T @ scaled
-    return products / max(weights[used].sum(), 1e-300)
 
 
 class Interpolated(NamedTuple):
@@ -70,32 +49,6 @@ class Autoregression:
 
     whitener: Floats
     """W: (order + 1, innovations, channels), by lag."""
-
-    @classmethod
-    def from_products(cls, products: Floats, channels: int, ridge: float = 1e-6) -> Autoregression:
-        """Least squares from `lag_products`, with a `ridge` penalty on the coefficients."""
-        past = len(products) - channels
-        gram = products[:past, :past] + ridge * np.eye(past)
-        residual = np.r_[-np.linalg.solve(gram, products[:past, past:]), np.eye(channels)]
-        return cls.from_residual(residual, products)
-
-    @classmethod
-    def from_residual(cls, residual: Floats, products: Floats) -> Autoregression:
-        """`residual` turns a row of `lagged` into its innovations, of any covariance."""
-        channels = residual.shape[1]
-        covariance = residual.T @ products @ residual
-        covariance += np.diag(1e-6 * covariance.diagonal() + _JITTER)
-        white = np.linalg.solve(np.linalg.cholesky(covariance), residual.T)
-        return cls(white.reshape(channels, -1, channels).swapaxes(0, 1)[::-1].copy())
-
-    @classmethod
-    def fit(
-        cls, values: Floats, order: int, weights: Floats | None = None, ridge: float = 1e-6
-    ) -> Autoregression:
-        """To a record with NaN in its gaps. `weights` has one for each slot's innovation."""
-        weights = read_rows(values, order) * (1 if weights is None else weights[order:])
-        products = lag_products(bridge(values), order, weights)
-        return cls.from_products(products, values.shape[1], ridge)
 
     @property
     def order(self) -> int:
@@ -127,15 +80,20 @@ class Autoregression:
             terms[lag, : size - lag] = self.whitener[lag:].mT @ weights
         return np.cumsum(terms, axis=0)
 
-    def interpolate(self, values: Floats, variances: bool = True) -> Interpolated:
-        """Every missing cell, given all readings. The first slot's are taken from the nearest."""
+    def interpolate(
+        self, values: Floats, variances: bool = True, random: np.random.Generator | None = None
+    ) -> Interpolated:
+        """Every missing cell, given all readings. The first slot's are taken from the nearest.
+
+        With `random`, a draw from their distribution takes the place of their mean.
+        """
         mean, variance = bridge(values), np.zeros(values.shape)
         slot, channel = np.nonzero(np.isnan(values[1:]))
         slot += 1
         slope = self.score(self.innovations(mean))[slot, channel]
         for chain in self._factorise(slot, channel, len(values)):
             cells = slice(chain[0].cells.start, chain[-1].cells.stop)
-            mean[slot[cells], channel[cells]] -= _solve(chain, slope)
+            mean[slot[cells], channel[cells]] -= _solve(chain, slope, random)
             if variances:
                 variance[slot[cells], channel[cells]] = _inverse_diagonal(chain)
         return Interpolated(mean, variance)
@@ -174,28 +132,20 @@ class Autoregression:
                 chain = []
 
 
-def read_rows(values: Floats, order: int) -> Floats:
-    """1 for each row of `lagged` whose target was read as fully as usual, and most of its lags."""
-    read = np.mean(~np.isnan(values), axis=1)
-    seen = np.r_[0, np.cumsum(read)]
-    usual = np.median(read[read > 0]) if read.any() else 1
-    lags = (seen[order + 1 :] - seen[: -order - 1]) / (order + 1)
-    rows = (read[order:] >= usual) & (lags > 0.8 * usual)
-    return (rows if rows.mean() > 0.1 else read[order:] > 0).astype(float)
-
-
 def _convolve(padded: Floats, taps: Floats) -> Floats:
     """The sum over j of padded[t + j] @ taps[j]."""
     rows, matrix = lagged(padded, len(taps) - 1), taps.reshape(-1, taps.shape[2])
     return np.concatenate([rows[block].copy() @ matrix for block in blocks(len(rows), 512)])
 
 
-def _solve(chain: list[_Block], right: Floats) -> Floats:
-    """Forward, then backward substitution."""
+def _solve(chain: list[_Block], right: Floats, random: np.random.Generator | None) -> Floats:
+    """Forward, then backward substitution. White noise added between the two makes a draw."""
     halfway, carried = [], 0.0
     for cells, diagonal, coupling in chain:
         halfway.append(blas.dtrsv(diagonal, right[cells] - carried, trans=1))
         carried = 0.0 if coupling is None else halfway[-1] @ coupling
+    if random:
+        halfway = [own + random.standard_normal(len(own)) for own in halfway]
     solved: list[Array] = []
     for (_, diagonal, coupling), own in zip(chain[::-1], halfway[::-1]):
         solved.append(
