@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,8 +18,9 @@ from bridgefill.evaluation.options import BenchmarkOptions
 from bridgefill.evaluation.runs import Answer, Run, answer
 from bridgefill.evaluation.studies import DEFAULT, REFERENCES, STUDIES, Entry, Study
 from bridgefill.forecast.methods import parse_methods
-from bridgefill.lengths import at_least_one
-from bridgefill.record import Floats, Gaps, Record, Series
+from bridgefill.lengths import at_least_one, samples
+from bridgefill.record import Floats, Gaps, Ints, Record, Series
+from bridgefill.schedule import OwnGrid, Schedule, own_grids
 from bridgefill.settings import Settings
 
 _HIDDEN_SHARE = 0.2
@@ -49,11 +50,14 @@ class Part:
     """One run's share of a row."""
 
     gaps: Gaps
+    slots: Ints
+    """Of the gaps' cells, in the record."""
     truth: Floats
     answer: Answer
 
 
-def _study(options: BenchmarkOptions, step: float) -> Study:
+def _study(options: BenchmarkOptions, row_step: float, step: float) -> Study:
+    """With lengths in samples of `step` seconds, which for a slow channel is not the rows'."""
     study = STUDIES[options.study] if options.study else DEFAULT
     entries = study.entries
     if options.method:
@@ -63,7 +67,11 @@ def _study(options: BenchmarkOptions, step: float) -> Study:
             for entry in [e for e in study.entries if e.method == method] or [Entry(method)]
         )
     entries += tuple(e for e in REFERENCES[: 2 if options.study else 1] if e not in entries)
-    lengths = [at_least_one(each, step) for given in options.length for each in given.split(",")]
+    given = [each for lengths in options.length for each in lengths.split(",")]
+    lengths = [
+        at_least_one(each, step) if step == row_step else max(1, samples(each, step))
+        for each in given
+    ]
     # The papers' protocol is a forecast, so it has only live gaps.
     kinds = (
         ("live",)
@@ -87,28 +95,48 @@ def live_blocks(series: Series, channels: list[int], study: Study, length: int) 
     return gaps[usable & (known[:cut].sum(axis=0) >= _FEWEST_READINGS // 2)[gaps.channel]], cut
 
 
-def _cases(series: Series, channels: list[int], study: Study, seed: int) -> Iterator[Case]:
+def _scored_grids(record: Record, wanted: Collection[int]) -> Iterator[tuple[OwnGrid, list[int]]]:
+    """Each channel is scored at the interval at which it has the most readings."""
+    grids = [grid for grid in own_grids(Schedule.of(record)) if grid.stretch == record.main_stretch]
+    known = ~np.isnan(record.values)
+    readings = np.array([np.sum(grid.reads & known[grid.slots], axis=0) for grid in grids])
+    wanted = [c for c in wanted if readings[:, c].max() >= _FEWEST_READINGS]
+    for index, grid in enumerate(grids):
+        if channels := [c for c in wanted if readings[:, c].argmax() == index]:
+            yield grid, channels
+
+
+def _cases(
+    grid: OwnGrid, channels: list[int], outside: Collection[int], study: Study, seed: int
+) -> Iterator[Case]:
+    record = grid.schedule.record
+    series = grid.rows_of(record)
     known = ~np.isnan(series.values)
-    everyone = list(range(known.shape[1]))
+    at_the_site = [c for c in range(len(record.channels)) if c not in outside]
     for kind in study.kinds:
         if kind == "live":
             tiled = [live_blocks(series, channels, study, length) for length in study.lengths]
             if not study.as_papers:
                 tiled = [(sum((gaps for gaps, _ in tiled), Gaps.of([])), tiled[0][1])]
             yield from (Case(kind, series, gaps, cut) for gaps, cut in tiled)
-        elif kind == "outage" or len(everyone) > 1:
-            room = _HIDDEN_SHARE * known.any(axis=1).sum() / len(study.lengths)
-            repeats = 1 if kind == "outage" else len(channels)
+        elif kind == "outage" or len(record.channels) > 1:
+            outage = kind == "outage"
+            room = _HIDDEN_SHARE * known[:, grid.channels].any(axis=1).sum() / len(study.lengths)
+            repeats = 1 if outage else len(channels)
             counts = [
                 int(np.clip(room / (length + 4), 1, _MOST_GAPS)) * repeats
                 for length in study.lengths
             ]
             lengths = np.repeat(study.lengths, counts)[::-1].tolist()
-            gaps = masking.blocks(
-                known, everyone if kind == "outage" else channels, kind == "outage", lengths, seed
-            )
+            placed = [c for c in grid.channels if c not in outside] if outage else channels
+            gaps = masking.blocks(known, placed, outage, lengths, seed)
             scored = np.isin(gaps.channel, channels) & (gaps.total(known[gaps.cells]) > 0)
-            yield Case(kind, series.without(gaps), gaps[scored], None)
+            # Readings are hidden before a slow neighbour is interpolated, which would spread them.
+            values = record.values.copy()
+            for channel, start, stop in gaps:
+                slots = slice(grid.slots[start], grid.slots[stop - 1] + 1)
+                values[slots, at_the_site if outage else channel] = np.nan
+            yield Case(kind, grid.with_values(values).series(channels), gaps[scored], None)
 
 
 def _overridden(settings: Settings, tables: Mapping[str, Mapping[str, Any]]) -> Settings:
@@ -154,18 +182,25 @@ def _runs(
 
 
 def benchmark(
-    record: Record, options: BenchmarkOptions, settings: Settings, checkpoints: Path
+    record: Record,
+    options: BenchmarkOptions,
+    settings: Settings,
+    checkpoints: Path,
+    outside: Collection[int] = (),
 ) -> tuple[list[dict[str, Any]], Comparison]:
-    """The ranked rows, and some of the first method's fills to look at."""
+    """The ranked rows, and some of the first method's fills to look at.
+
+    The channels `outside` the site are only neighbours, and are still read during its outages.
+    """
     if np.isnan(record.step):
         raise InputError("the rows have no regular interval; --interval sets one")
-    series, study = record.series(record.main_stretch), _study(options, record.step)
-    readings = np.count_nonzero(~np.isnan(series.values), axis=0)
-    channels = [c for c in record.pick(options.channel) if readings[c] >= _FEWEST_READINGS]
+    study = _study(options, record.step, record.step)
+    wanted = [c for c in record.pick(options.channel) if c not in outside]
     plan = [
-        (case.kind, protocol, index, run, run.key)
+        (grid, case.kind, protocol, index, run, run.key)
+        for grid, channels in _scored_grids(record, wanted)
         for seed in range(settings.seed, settings.seed + options.runs)
-        for case in _cases(series, channels, study, seed)
+        for case in _cases(grid, channels, outside, _study(options, record.step, grid.step), seed)
         if len(case.gaps)
         for protocol in options.protocols
         for index, entry in enumerate(study.entries)
@@ -175,7 +210,7 @@ def benchmark(
         raise InputError("too few readings to hide gaps of that length in")
     answers: dict[str, Answer] = {}
     parts: dict[Cell, list[Part]] = {}
-    for kind, protocol, index, run, key in progress.track(plan, "Benchmarking"):
+    for grid, kind, protocol, index, run, key in progress.track(plan, "Benchmarking"):
         if key not in answers:
             answers[key] = answer(run, checkpoints)
         whole, gaps = answers[key], run.gaps
@@ -183,7 +218,8 @@ def benchmark(
             own = (gaps.channel == channel) & (gaps.length == length)
             cells = own[gaps.owner]
             share = replace(whole, value=whole.value[cells], half_width=whole.half_width[cells])
-            part = Part(gaps[own], series.values[gaps.cells][cells], share)
+            slots = grid.slots[gaps.cells[0][cells]]
+            part = Part(gaps[own], slots, record.values[slots, channel], share)
             parts.setdefault(Cell(channel, kind, length, protocol, index), []).append(part)
     with suppress(OSError):
         for key in answers:
@@ -205,7 +241,7 @@ def _examples(
         if (cell.kind, cell.length) == (kind, length):
             # Live blocks touch one another, so only every third is drawn.
             drawn = part.gaps.owner % (3 if kind == "live" else 1) == 0
-            slots = part.gaps.cells[0][drawn] + record.main_stretch.start
+            slots = part.slots[drawn]
             masked[slots, cell.channel] = np.nan
             layers[:, slots, cell.channel] = (
                 part.answer.value + np.outer([0, -1, 1], part.answer.half_width)

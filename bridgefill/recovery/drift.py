@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bridgefill.forecast.methods import parse_methods
-from bridgefill.record import Bools, Floats, Gaps, Series, bridge, nearest_readings
+from bridgefill.record import Bools, Floats, Gaps, Ints, Series, bridge, nearest_readings
 from bridgefill.recovery import backtest
 from bridgefill.recovery.ensemble import Ensemble
 from bridgefill.recovery.gap_classes import OUTAGE, class_of
@@ -17,7 +17,8 @@ from bridgefill.recovery.gap_classes import OUTAGE, class_of
 _CHECKED_EVERY = 2000
 _PROBED_SLOTS = 700
 _PROBED_SHARE = 0.25
-_MOST_PROBES = 12
+# For each channel. One day's file has room for so few that they are planted in several rounds.
+_ENOUGH_PROBES, _MOST_PROBES, _MOST_ROUNDS = 6, 12, 4
 _FORWARD_PROBE_LENGTH = 12
 
 
@@ -153,18 +154,31 @@ def _probe(
     """For each channel, the factor by which the ensemble fails on hidden readings, or 0."""
     factors = np.zeros(series.values.shape[1])
     channels = sorted({pattern.channel for pattern in patterns})
-    # Planted before screening: a screen that no longer fits may reject every reading.
-    trial = backtest.plant(
-        series, patterns, channels, ensemble.seed, first, _PROBED_SHARE, _MOST_PROBES
-    )
-    if not len(trial.gaps):
+    rounds: list[tuple[Ints, _Errors]] = []
+    for turn in range(_MOST_ROUNDS):
+        # Planted before screening: a screen that no longer fits may reject every reading.
+        trial = backtest.plant(
+            series,
+            patterns,
+            channels,
+            ensemble.seed + turn,
+            first,
+            _PROBED_SHARE,
+            _MOST_PROBES,
+        )
+        if not len(trial.gaps):
+            break
+        rounds.append((trial.gaps.channel, _errors(ensemble, trial, forward, trust)))
+        if len(rounds) * len(trial.gaps) >= _ENOUGH_PROBES * len(channels):
+            break
+    if not rounds:
         return factors
-    errors = _errors(ensemble, trial, forward, trust)
+    probed, errors = (np.concatenate(each, axis=-1) for each in zip(*rounds))
     # A network or a baseline that the user chose may never have been better than a straight line.
     traits = [method.traits for method in parse_methods(ensemble.method)]
     should_beat_a_line = not all(each.slow or each.baseline for each in traits)
-    for channel in np.unique(trial.gaps.channel):
-        own = _Errors(*(each[trial.gaps.channel == channel] for each in errors))
+    for channel in np.unique(probed):
+        own = _Errors(*errors[:, probed == channel])
         factors[channel] = _failure(own, series.values[:, channel], should_beat_a_line)
     return factors
 

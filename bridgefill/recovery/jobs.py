@@ -60,9 +60,9 @@ class Fresh(NamedTuple):
         """Each view, and the channels on which its screen has the say."""
         return ((view, view.channels) for view in self.views)
 
-    def jobs(self, outcome: Outcome) -> Iterator[Job]:
+    def jobs(self, outcome: Outcome, wanted: Bools) -> Iterator[Job]:
         for view in self.views:
-            yield Job(view, outcome.standing, partial(_fit, view, self.method, self.settings))
+            yield Job(view, wanted, partial(_fit, view, self.method, self.settings))
 
 
 class FromBundle:
@@ -93,11 +93,11 @@ class FromBundle:
             if rest:
                 yield view, sorted(rest)
 
-    def jobs(self, outcome: Outcome) -> Iterator[Job]:
+    def jobs(self, outcome: Outcome, wanted: Bools) -> Iterator[Job]:
         gaps = outcome.gaps
         for view, served in self.views:
             outcome.leave(np.isin(gaps.channel, self._only_neighbours(view)), policy.NOT_IN_BUNDLE)
-            rest = outcome.standing
+            rest = wanted & outcome.standing
             for each in served:
                 pieces = each.pieces(gaps, rest)
                 factors = _misfit(each, pieces.gaps)
@@ -111,7 +111,8 @@ class FromBundle:
             for name in (view.names[channel] for channel in np.unique(unknown)):
                 if (note := self._note(name, outcome)) not in outcome.notes:
                     outcome.notes.append(note)
-            yield from self._on_the_spot(view, gaps, rest)
+            fitted_now = self._on_the_past if view.forward else self._on_the_spot
+            yield from fitted_now(view, outcome, rest)
 
     def _only_neighbours(self, view: View) -> list[int]:
         """The channels that were there to be learnt, and that `train --channel` left out."""
@@ -127,22 +128,27 @@ class FromBundle:
         )
         return f"{why}, so one was fitted on the spot; train the bundle again"
 
-    def _on_the_spot(self, view: View, gaps: Gaps, wanted: Bools) -> Iterator[Job]:
-        pieces = view.pieces(gaps, wanted)
-        together = drift.groups(pieces.gaps, True) if view.forward else [pieces.which >= 0]
-        for group in together if len(pieces.gaps) else ():
-            own = pieces.gaps[group]
-            chosen = np.isin(np.arange(len(gaps)), pieces.which[group])
-            context = _REFIT_CONTEXT if view.forward else max(_REFIT_CONTEXT, 5 * own.length.max())
-            first = max(0, own.start.min() - context)
-            window = view[first : own.stop.max() + context]
-            if view.forward:
-                # With a bundle, nothing after a gap's start may matter to its fill.
-                past = view.series[first : own.start.min()]
-                ensemble = Ensemble.fit(past, view.channels, self.method, self.settings)
-                yield _stored(replace(window, ensemble=ensemble), chosen)
-            else:
-                yield Job(window, chosen, partial(_fit, window, self.method, self.settings))
+    def _on_the_spot(self, view: View, outcome: Outcome, wanted: Bools) -> Iterator[Job]:
+        gaps = view.pieces(outcome.gaps, wanted).gaps
+        if len(gaps):
+            context = max(_REFIT_CONTEXT, 5 * gaps.length.max())
+            window = view[max(0, gaps.start.min() - context) : gaps.stop.max() + context]
+            yield Job(window, wanted, partial(_fit, window, self.method, self.settings))
+
+    def _on_the_past(self, view: View, outcome: Outcome, wanted: Bools) -> Iterator[Job]:
+        """With a bundle, nothing after a gap's start may matter, not even to the fit."""
+        pieces = view.pieces(outcome.gaps, wanted)
+        read_before = np.cumsum(~np.isnan(view.series.values), axis=0)
+        too_early = 5 * pieces.gaps.length > read_before[pieces.gaps.start, pieces.gaps.channel]
+        outcome.leave(pieces.which[too_early], policy.TOO_LITTLE_PAST)
+        gaps, which = pieces.gaps[~too_early], pieces.which[~too_early]
+        for group in drift.groups(gaps, forward=True):
+            start, stop = gaps.start[group].min(), gaps.stop[group].max()
+            first = max(0, start - _REFIT_CONTEXT)
+            past = view.series[first:start]
+            ensemble = Ensemble.fit(past, view.channels, self.method, self.settings)
+            chosen = np.isin(np.arange(len(wanted)), which[group])
+            yield _stored(replace(view[first:stop], ensemble=ensemble), chosen)
 
 
 def _misfit(view: View, gaps: Gaps) -> Floats:

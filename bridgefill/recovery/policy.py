@@ -22,6 +22,7 @@ TOO_LONG = "longer than --max-gap"
 TOO_LONG_BY_DEFAULT = "longer than a fifth of the channel's readings; --max-gap overrides"
 IRREGULAR = "the rows have no regular interval"
 NOT_IN_BUNDLE = "the bundle was trained to use this channel, but not to fill it"
+TOO_LITTLE_PAST = "the bundle cannot fill it, and too few readings precede it to fit a new model"
 NOTHING_NEAR = "no reading at the same interval to fill it from"
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import chain
 
 import numpy as np
 
@@ -53,7 +54,10 @@ def recover_record(
 
     policy.leave_unfillable(outcome, schedule, grids, barred, options)
     asleep = outcome.gaps.total((learnt.ticks & ~learnt.due)[outcome.gaps.cells]) > 0
-    for job in models.jobs(outcome):
+    # Between a slow channel's readings a model would only invent detail that nothing can check.
+    between = outcome.gaps.total(learnt.ticks[outcome.gaps.cells]) == 0
+    lines = Fresh(views, "linear", settings).jobs(outcome, between) if between.any() else ()
+    for job in chain(lines, models.jobs(outcome, ~between)):
         fill_in(outcome, job, asleep, options.level)
     outcome.leave(outcome.gaps.total(np.isnan(outcome.cells.value)) > 0, policy.NOTHING_NEAR)
     return outcome

@@ -111,13 +111,11 @@ def _contest(
     trials = [_recent_trial(view, old, settings.seed) for view in views]
     if not any(len(trial.gaps) for trial in trials):
         return None
-    schedule = views[0].grid.schedule
-    values = schedule.record.values.copy()
+    values = views[0].grid.schedule.record.values.copy()
     for view, trial in zip(views, trials):
         rows, channels = np.nonzero(np.isnan(trial.series.values) & view.grid.reads)
         values[view.grid.slots[rows], channels] = np.nan
-    schedule = replace(schedule, record=replace(schedule.record, values=values))
-    grids = [replace(view.grid, schedule=schedule) for view in views]
+    grids = [view.grid.with_values(values) for view in views]
     views = [replace(v, grid=g, series=g.series(v.channels)) for v, g in zip(views, grids)]
     new = _fit(views, options, settings)
     errors = np.array([[_errors(b, *each) for each in zip(views, trials)] for b in (new, old)])

@@ -53,9 +53,19 @@ class View:
                 values = np.full(series.values.shape, np.nan)
                 own = self.grid.series(targets, self.forward).values
                 values[:, column[column >= 0]] = own[:, column >= 0]
-                series = replace(series, values=values)
-                changed = {"names": bundle.channels, "column": column, "channels": channels}
-                views.append(replace(self, series=series, ensemble=ensemble, **changed))
+                series, names = replace(series, values=values), bundle.channels
+                views.append(
+                    View(
+                        self.grid,
+                        series,
+                        names,
+                        column,
+                        channels,
+                        self.forward,
+                        self.trust,
+                        ensemble,
+                    )
+                )
         return views
 
     def __getitem__(self, rows: slice) -> View:

@@ -51,6 +51,11 @@ class OwnGrid:
     def __getitem__(self, rows: slice) -> OwnGrid:
         return replace(self, slots=self.slots[rows], reads=self.reads[rows])
 
+    def with_values(self, values: Floats) -> OwnGrid:
+        """The same grid and schedule, over a record in which some readings have been hidden."""
+        record = replace(self.schedule.record, values=values)
+        return replace(self, schedule=replace(self.schedule, record=record))
+
     def rows_of(self, record: Record) -> Series:
         """The record at these slots, as it was read."""
         series = record.series(self.stretch._replace(start=self.slots[0], stop=self.slots[-1] + 1))
