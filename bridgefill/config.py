@@ -14,11 +14,21 @@ from bridgefill.evaluation.options import BenchmarkOptions
 from bridgefill.files.options import ReadOptions
 from bridgefill.recovery.options import RecoverOptions, TrainOptions
 from bridgefill.settings import Checked, Group, Settings, field_types, plain, refuse_unknown
+from bridgefill.site.options import SiteOptions, WatchOptions
 
 Config = str | Path | Mapping[str, Any]
 """A TOML file, or the dictionary that it would be read as."""
 
-_GROUPS = (ReadOptions, RecoverOptions, TrainOptions, BenchmarkOptions, BatchOptions, Settings)
+_GROUPS = (
+    ReadOptions,
+    RecoverOptions,
+    TrainOptions,
+    BenchmarkOptions,
+    BatchOptions,
+    Settings,
+    SiteOptions,
+    WatchOptions,
+)
 
 
 def _is_group(kind: Any) -> bool:

@@ -10,7 +10,7 @@ from bridgefill.settings import Checked, option
 @dataclass(frozen=True)
 class BatchOptions(Checked):
     jobs: int | None = option(
-        None, "Files to work on at once [default: one for each core].", min=1, max=4096
+        None, "Sites to work on at once [default: one for each core].", min=1, max=4096
     )
     scheduler: str | None = option(
         None, "Run on the Dask cluster at this address.", metavar="ADDRESS"

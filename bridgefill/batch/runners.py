@@ -10,16 +10,18 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
 from bridgefill import progress
 from bridgefill.batch.options import BatchOptions
 from bridgefill.errors import BridgefillError, InputError, one_line
+from bridgefill.forecast import device
 from bridgefill.threads import cores
 
 Outcome = dict[str, Any]
 _CONNECT_SECONDS = 15
+_LOOK_FOR_WORKERS_SECONDS = 2
 # Windows can wait on no more processes at once.
 _MOST_ON_WINDOWS = 61
 # A task seeds and limits libraries for its whole process, and uses all its cores.
@@ -30,8 +32,13 @@ class Task(Protocol):
     def run(self) -> Outcome: ...
 
 
-def _failure(message: str) -> Outcome:
-    return {"status": "failed", "error": message}
+def failure(error: BaseException) -> Outcome:
+    """`exit_code` is what the error would have ended a command on one file with."""
+    return {
+        "status": "failed",
+        "error": one_line(error),
+        "exit_code": getattr(error, "exit_code", 1),
+    }
 
 
 def attempt(task: Task) -> Outcome:
@@ -39,7 +46,7 @@ def attempt(task: Task) -> Outcome:
         with _ONE_AT_A_TIME:
             return {"status": "done"} | task.run()
     except Exception as error:
-        return _failure(one_line(error))
+        return failure(error)
 
 
 class _FirstToSpeak(progress.Watcher):
@@ -53,7 +60,7 @@ class _FirstToSpeak(progress.Watcher):
             self.voice().note(message)
 
 
-def _follow_parent(watcher: progress.Watcher) -> None:
+def _follow_parent(watcher: progress.Watcher, gpus: Any) -> None:
     """A worker leaves Ctrl-C to its parent, and does not outlive it."""
 
     def wait() -> None:
@@ -62,19 +69,25 @@ def _follow_parent(watcher: progress.Watcher) -> None:
             os.kill(os.getpid(), signal.SIGTERM)
 
     progress.install(watcher)
+    device.prefer(gpus.get())
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=wait, daemon=True).start()
 
 
 @contextmanager
-def _pool(jobs: int) -> Iterator[ProcessPoolExecutor]:
+def _pool(gpus: Sequence[int | None]) -> Iterator[ProcessPoolExecutor]:
+    """A process for each entry, which is the GPU that it should prefer."""
+    jobs = len(gpus)
     names = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
     before = dict(os.environ)
     os.environ.update(dict.fromkeys(names, str(max(1, cores() // jobs))))
     try:
         context = multiprocessing.get_context("spawn")
         watcher = _FirstToSpeak(type(progress.installed()), context.Semaphore())
-        with ProcessPoolExecutor(jobs, context, _follow_parent, (watcher,)) as pool:
+        shares = context.SimpleQueue()
+        for gpu in gpus:
+            shares.put(gpu)
+        with ProcessPoolExecutor(jobs, context, _follow_parent, (watcher, shares)) as pool:
             try:
                 yield pool
             except BaseException:
@@ -86,9 +99,11 @@ def _pool(jobs: int) -> Iterator[ProcessPoolExecutor]:
         os.environ.update(before)
 
 
-def _on_processes(tasks: dict[int, Task], jobs: int) -> Iterator[tuple[int, Outcome]]:
-    lost = []
-    with _pool(jobs) as pool:
+def _on_processes(
+    tasks: dict[int, Task], gpus: Sequence[int | None]
+) -> Iterator[tuple[int, Outcome]]:
+    lost, jobs = [], len(gpus)
+    with _pool(gpus) as pool:
         futures = {pool.submit(attempt, task): index for index, task in tasks.items()}
         for future in as_completed(futures):
             if isinstance(future.exception(), BrokenProcessPool):
@@ -98,13 +113,21 @@ def _on_processes(tasks: dict[int, Task], jobs: int) -> Iterator[tuple[int, Outc
     # A worker that dies takes the pool with it. Those that were running go again alone.
     lost.sort()
     if len(tasks) == 1 and lost:
-        yield lost[0], _failure("the worker was killed, perhaps for want of memory")
+        yield lost[0], failure(BridgefillError("the worker was killed, perhaps for want of memory"))
     elif lost:
         for again in [*([index] for index in lost[:jobs]), lost[jobs:]]:
             if again:
                 yield from _on_processes(
-                    {index: tasks[index] for index in again}, min(jobs, len(again))
+                    {index: tasks[index] for index in again}, gpus[: len(again)]
                 )
+
+
+def _on_a_worker(task: Task) -> Outcome:
+    """Dask's nanny sets OMP_NUM_THREADS to 1, which would leave a worker's other cores idle."""
+    import distributed
+
+    os.environ["OMP_NUM_THREADS"] = str(distributed.get_worker().state.nthreads)
+    return attempt(task)
 
 
 def _on_dask(tasks: dict[int, Task], address: str) -> Iterator[tuple[int, Outcome]]:
@@ -119,22 +142,36 @@ def _on_dask(tasks: dict[int, Task], address: str) -> Iterator[tuple[int, Outcom
     with client:
         if not client.nthreads():
             progress.note("The Dask cluster has no workers yet; waiting for them.")
-        futures = {client.submit(attempt, task, pure=False): index for index, task in tasks.items()}
-        for future in distributed.as_completed(futures):
-            try:
-                yield futures[future], future.result()
-            except Exception as error:
-                yield futures[future], _failure(one_line(error))
+        # A worker runs one site at a time on all its threads, so it is not given several.
+        waiting, running = list(tasks.items())[::-1], dict[Any, tuple[int, str | None]]()
+        while waiting or running:
+            workers = client.nthreads()
+            while waiting and len(running) < max(1, len(workers)):
+                index, task = waiting.pop()
+                idle = next(iter(workers.keys() - {at for _, at in running.values()}), None)
+                place = {"workers": [idle], "allow_other_workers": True} if idle else {}
+                running[client.submit(_on_a_worker, task, pure=False, **place)] = index, idle
+            with suppress(TimeoutError):  # to notice workers that have joined
+                distributed.wait(list(running), _LOOK_FOR_WORKERS_SECONDS, "FIRST_COMPLETED")
+            for future in [future for future in running if future.done()]:
+                index, _ = running.pop(future)
+                try:
+                    yield index, future.result()
+                except Exception as error:
+                    yield index, failure(error)
 
 
-def run_all(tasks: Sequence[Task], options: BatchOptions, label: str) -> list[Outcome]:
+def run_all(
+    tasks: Sequence[Task], options: BatchOptions, label: str, networks_on: str = "cpu"
+) -> list[Outcome]:
+    """`networks_on` is the `--device` if the tasks run networks, whose processes share the GPUs."""
     numbered, jobs = dict(enumerate(tasks)), min(options.jobs or cores(), len(tasks))
     if sys.platform == "win32":
         jobs = min(jobs, _MOST_ON_WINDOWS)
     if options.scheduler and tasks:
         results = _on_dask(numbered, options.scheduler)
     elif jobs > 1:
-        results = _on_processes(numbered, jobs)
+        results = _on_processes(numbered, device.share_out(networks_on, jobs))
     else:
         results = ((index, attempt(task)) for index, task in numbered.items())
     outcomes = dict(next(results) for _ in progress.track(tasks, label))

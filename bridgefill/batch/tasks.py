@@ -1,147 +1,215 @@
-"""The work on one file or site. A task holds paths and settings only, so it can run anywhere."""
+"""The work on one site. A task holds paths and settings only, so it can run anywhere."""
 
 from __future__ import annotations
 
-import hashlib
-import json
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from bridgefill import __version__
+from bridgefill import __version__, progress
+from bridgefill.batch.catalogue import Catalogue, digest, stamp
+from bridgefill.batch.receipts import Receipts, fingerprint, memory
+from bridgefill.batch.runners import Outcome, failure
 from bridgefill.bundle.bundle import Bundle
-from bridgefill.errors import InputError
-from bridgefill.files.atomic import write_together
-from bridgefill.files.ledger_paths import ledger_path, ledger_places
+from bridgefill.errors import BridgefillError, InputError
 from bridgefill.files.options import ReadOptions
 from bridgefill.files.writing import render
-from bridgefill.record import Record
+from bridgefill.forecast import device
 from bridgefill.recovery.options import RecoverOptions, TrainOptions
-from bridgefill.recovery.result import recover_source
-from bridgefill.recovery.site import join
+from bridgefill.recovery.result import Result
 from bridgefill.recovery.training import train_into
 from bridgefill.settings import Settings
-from bridgefill.site.saving import save
-from bridgefill.site.source import Source
-
-
-def _version(path: Path) -> tuple[int, ...]:
-    """Changes whenever the file does."""
-    with suppress(OSError):
-        stat = path.stat()
-        return stat.st_ino, stat.st_size, stat.st_mtime_ns
-    return ()
-
-
-@lru_cache(maxsize=512)
-def _digest(path: Path, version: tuple[int, ...]) -> str:
-    with suppress(OSError), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-    return ""
-
-
-def _digests(*paths: Path) -> list[str]:
-    return [_digest(path, _version(path)) for path in paths]
+from bridgefill.site.member import Member, Outline, Role
+from bridgefill.site.options import SiteOptions, WatchOptions
+from bridgefill.site.recovery import Recoverer
+from bridgefill.site.saving import make_room, save
+from bridgefill.site.sensors import Comparer
+from bridgefill.site.silence import absences
+from bridgefill.site.site import Site
+from bridgefill.site.windows import training_record
 
 
 @lru_cache(maxsize=2)
-def _bundle(path: Path, device: str, version: tuple[int, ...]) -> Bundle:
-    return Bundle.load(path, device)
+def _bundle(path: Path, where: str, version: tuple[int, ...]) -> Bundle:
+    return Bundle.load(path, where)
 
 
-_history_cache: dict[tuple[Any, ...], Record] = {}
+class Destination(NamedTuple):
+    output: Path
+    ledgers: tuple[Path, ...]
+    report: Path | None
 
-
-def _history(paths: tuple[Path, ...], options: ReadOptions) -> list[Record]:
-    """The files of a site share their history, so the last task's is kept for the next."""
-    keys = [(path, options, _version(path), _version(ledger_path(path))) for path in paths]
-    records = [_history_cache.get(key) or Source.open(key[0], options).measured for key in keys]
-    _history_cache.clear()
-    _history_cache.update(zip(keys, records))
-    return records
+    @property
+    def paths(self) -> list[Path]:
+        return [self.output, *self.ledgers, *([self.report] if self.report else [])]
 
 
 @dataclass(frozen=True)
 class RecoverTask:
-    source: Path
-    output: Path
-    ledgers: tuple[Path, ...]
-    report: Path | None
-    model: Path | None
+    inputs: Mapping[Path, Destination]
     history: tuple[Path, ...]
+    neighbours: tuple[Path, ...]
+    model: Path | None
     read: ReadOptions
     options: RecoverOptions
     settings: Settings
-    receipt: Path | None = None
-    """Where a batch notes what this output was made from, so that it need not be made again."""
+    layout: SiteOptions
+    watch: WatchOptions
+    memory: Path | None = None
+    """Where a batch notes what it has read and made. Without it, the first failure is raised."""
+    force: bool = False
 
-    @property
-    def inputs(self) -> list[Path]:
-        records = [self.source, *self.history]
-        ledgers = [
-            place for path in records for place in ledger_places(path) if place not in self.ledgers
-        ]
-        return [*records, *ledgers, *([self.model] if self.model else [])]
+    @cached_property
+    def roles(self) -> dict[Path, Role]:
+        given: dict[Role, Iterable[Path]] = {
+            "history": self.history,
+            "neighbour": self.neighbours,
+            "input": self.inputs,
+        }
+        return {path: role for role, paths in given.items() for path in paths}
 
-    @property
-    def outputs(self) -> list[Path]:
-        return [path for path in (*self.ledgers, self.report, self.output) if path]
-
-    def _made_from(self) -> str:
-        recipe = (__version__, self.read, self.options, self.settings, _digests(*self.inputs))
-        return hashlib.sha256(repr(recipe).encode()).hexdigest()
-
-    def finished(self) -> dict[str, Any] | None:
-        """The earlier run's summary, if its inputs, settings and outputs are unchanged."""
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            receipt = json.loads(self.receipt.read_bytes()) if self.receipt else {}
-            if (
-                receipt["outputs"] == _digests(*self.outputs)
-                and receipt["made_from"] == self._made_from()
-            ):
-                return dict(receipt["summary"])
-        return None
-
-    def run(self) -> dict[str, Any]:
-        made_from = self._made_from() if self.receipt else None
+    def run(self) -> Outcome:
+        """The outcome of each file, by its path, and what is true of the whole site."""
         model = self.model
-        bundle = _bundle(model, self.settings.device, _version(model)) if model else None
-        source, history = Source.open(self.source, self.read), _history(self.history, self.read)
-        try:
-            result = recover_source(
-                source, self.options, self.settings, bundle, history, self.read.description
+        bundle = _bundle(model, self.settings.device, tuple(stamp(model))) if model else None
+        with memory(self.memory, fingerprint(__version__, self.read)) as notes:
+            earlier = {} if self.force else notes["files"]
+            catalogue = Catalogue(self.read, earlier if self.memory else None)
+            members = catalogue.members(self.roles)
+            if catalogue.failures and not self.memory:
+                raise next(iter(catalogue.failures.values()))
+            files = {str(path): failure(error) for path, error in catalogue.failures.items()}
+            if not members.keys() & self.inputs.keys():
+                return {"files": files}
+            pruned = _pruned(notes["files"], members)
+            notes["files"] = pruned | catalogue.entries
+            comparer, known = Comparer(notes["verdicts"]), bundle.channels if bundle else ()
+            site = Site.of(
+                list(members.values()), self.read, self.layout.sensor_from, known, comparer
             )
-        except InputError as error:
-            raise InputError(f"{self.source}: {error}") from error
+            notes["verdicts"] = comparer.verdicts
+            names = {member.name for member in members.values()}
+            notes["receipts"] = {k: v for k, v in notes["receipts"].items() if k in names}
+            site.check(self.options.channel, known)
+            recipe = fingerprint(self.options, self.settings, model and digest(model))
+            paths = {member: path for path, member in members.items()}
+            about: Outcome = {"vanished": [], "silent": [], "notes": []}
+            for part in site.split_for(known):
+                recoverer = Recoverer(part, self.options, self.settings, bundle)
+                outlines = [Outline(*entry["outline"]) for entry in pruned.values()]
+                receipts = Receipts(notes["receipts"], recoverer, recipe, outlines)
+                files |= dict(self._recover(recoverer, receipts, paths))
+                found = absences(part, self.watch, bundle.fills if bundle else ())
+                for key, more in (found | {"notes": recoverer.notes}).items():
+                    about[key] += more
+        return {"files": files} | about
+
+    def _recover(
+        self, recoverer: Recoverer, receipts: Receipts, paths: Mapping[Member, Path]
+    ) -> Iterator[tuple[str, Outcome]]:
+        inputs = {m: self.inputs[paths[m]] for m in recoverer.site.members if m.role == "input"}
+        summaries = {
+            m: None if self.force else receipts.summary(m, d.paths) for m, d in inputs.items()
+        }
+        wanted = recoverer.plan.whole([m for m, summary in summaries.items() if summary is None])
+        for member, summary in summaries.items():
+            if summary and member not in wanted:
+                yield str(paths[member]), {"status": "skipped"} | summary
+        make_room({p: inputs[m].output for m in wanted for p in inputs[m].ledgers}, self.read)
+        for window in progress.track(list(recoverer.plan.windows(wanted)), "Recovering"):
+            try:
+                with device.watch(self.settings.device) as usage:
+                    results = list(recoverer.results(window))
+            except Exception as error:
+                if not self.memory:
+                    raise _naming(error, paths[next(iter(window.wanted))]) from error
+                yield from ((str(paths[member]), failure(error)) for member in window.wanted)
+                continue
+            for member, result in results:
+                result.summary["device"] = usage.name
+                try:
+                    changed = self._write(paths[member], result, recoverer.bundle)
+                except BridgefillError as error:
+                    if not self.memory:
+                        raise
+                    yield str(paths[member]), failure(error)
+                    continue
+                if self.memory:
+                    receipts.issue(member, inputs[member].paths, result)
+                yield (
+                    str(paths[member]),
+                    {"status": "done" if changed else "skipped"} | result.summary,
+                )
+
+    def _write(self, source: Path, result: Result, bundle: Bundle | None) -> bool:
+        output, ledgers, report = self.inputs[source]
         files = {}
-        if self.report:
+        if report:
             from bridgefill.report.pages import recovery_page
 
             settings = bundle.settings if bundle else asdict(self.settings)
-            files[self.report] = recovery_page(self.source.name, result, self.options, settings)
-        files[self.output] = render(result.source.reading, result.edits, self.output)
-        save(files, result.ledger, self.ledgers)
-        if self.receipt:
-            outputs = _digests(*self.outputs)
-            receipt = {"made_from": made_from, "outputs": outputs, "summary": result.summary}
-            write_together({self.receipt: json.dumps(receipt).encode()})
-        return result.summary
+            files[report] = recovery_page(source.name, result, self.options, settings)
+        files[output] = render(result.source.reading, result.edits, output)
+        return save(files, result.ledger, ledgers, always=self.force or not self.memory)
+
+
+def _naming(error: Exception, path: Path) -> Exception:
+    return InputError(f"{path}: {error}") if isinstance(error, InputError) else error
+
+
+def _pruned(entries: Mapping[str, Any], members: Mapping[Path, Member]) -> dict[str, Any]:
+    """The entries of files that are gone and were older than all the others."""
+    start = min(member.outline.start for member in members.values() if member.role != "neighbour")
+    present = set(map(str, members))
+    gone = {path: entry for path, entry in entries.items() if path not in present}
+    return {path: entry for path, entry in gone.items() if Outline(*entry["outline"]).end < start}
 
 
 @dataclass(frozen=True)
 class TrainTask:
     sources: tuple[Path, ...]
+    neighbours: tuple[Path, ...]
     output: Path
     read: ReadOptions
     options: TrainOptions
     settings: Settings
+    layout: SiteOptions
+    tolerant: bool = False
+    """Whether to go on without the files that cannot be read, as in a folder."""
+    sites: Mapping[Path, str] | None = None
+    """Each source's site, if sources of several are to make one bundle."""
 
-    def run(self) -> dict[str, Any]:
-        records = [Source.open(path, self.read).measured for path in self.sources]
-        # The latest file has the last word on the channels, and where files overlap.
-        records.sort(key=lambda record: -record.times[-1])
-        record, _ = join(records)
-        targets = record.pick(self.options.channel)
-        return train_into(self.output, record, targets, self.options, self.settings)
+    def run(self) -> Outcome:
+        catalogue = Catalogue(self.read)
+        roles: dict[Path, Role] = dict.fromkeys(self.neighbours, "neighbour")
+        members = catalogue.members(roles | dict.fromkeys(self.sources, "input"))
+        usable = not members.keys().isdisjoint(self.sources)
+        if catalogue.failures and not (self.tolerant and usable):
+            raise next(iter(catalogue.failures.values()))
+        site = Site.of(list(members.values()), self.read, self.layout.sensor_from)
+        if self.sites:
+            _refuse_look_alikes(
+                site, {members[p]: s for p, s in self.sites.items() if p in members}
+            )
+        site.check(self.options.channel)
+        record, targets, notes = training_record(site, self.options.channel, self.options.window)
+        with device.watch(self.settings.device) as usage:
+            report = train_into(self.output, record, targets, self.options, self.settings)
+        unread = list(map(str, catalogue.failures.values()))
+        return report | {"device": usage.name, "notes": site.notes + notes, "unread": unread}
+
+
+def _refuse_look_alikes(site: Site, sites: Mapping[Member, str]) -> None:
+    """Two bridges with the same channels are easily taken for one by leaving out a slash."""
+    first: dict[tuple[str, ...], Member] = {}
+    for member, name in sites.items():
+        channels = tuple(member.outline.channels)
+        other = first.setdefault(channels, member)
+        if len(channels) > 1 and name != sites[other] and site.names[member] != site.names[other]:
+            raise InputError(
+                f"the files are not of one record: {sites[other]} and {name} give different "
+                "readings for the same channels and times; end -o with a slash for a bundle each, "
+                "or give --sites one if they are loggers of one site"
+            )

@@ -38,6 +38,14 @@ Plot = Annotated[
 Report = Annotated[
     Path | None, typer.Option(metavar="HTML", help="Also write a self-contained report.")
 ]
+Neighbours = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--with",
+        metavar="PATH",
+        help="Another file or folder, such as the weather, to draw on but not fill. Repeatable.",
+    ),
+]
 Seed = Annotated[
     int, typer.Option(help="Seed of everything random.", min=0, max=2**32 - 1, metavar="N")
 ]

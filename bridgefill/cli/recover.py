@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import os
-import sys
-from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from bridgefill.batch.options import BatchOptions
-from bridgefill.cli.options import AsJson, Files, Report
-from bridgefill.cli.terminal import say, show_json, show_table
+from bridgefill.cli.options import AsJson, Files, Neighbours, Report
+from bridgefill.cli.terminal import show_json
 from bridgefill.errors import InputError
 from bridgefill.files.options import ReadOptions
 from bridgefill.recovery.options import RecoverOptions
 from bridgefill.settings import Settings
+from bridgefill.site.options import SiteOptions, WatchOptions
 
-_SHOWN_GAPS = 60
+if TYPE_CHECKING:
+    from bridgefill.batch.tasks import RecoverTask
 
 
 def recover(
@@ -41,15 +43,22 @@ def recover(
     history: Annotated[
         list[Path] | None,
         typer.Option(
-            metavar="PATH", help="Earlier files, or a folder of them, as context. Repeatable."
+            metavar="PATH", help="Other files of the site, or a folder, as context. Repeatable."
         ),
     ] = None,
+    neighbours: Neighbours = None,
     ledger: Annotated[
         Path | None,
         typer.Option(metavar="PATH", help="Where the ledger goes [default: beside the output]."),
     ] = None,
     report: Report = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Exit with 3 if a gap is left.")] = False,
+    strict: Annotated[
+        bool,
+        typer.Option(
+            "--strict",
+            help="Exit with 3 if a gap is left, a channel has vanished or a feed is silent.",
+        ),
+    ] = False,
     redo: Annotated[
         bool, typer.Option("--force", help="In a batch, also redo outputs that are up to date.")
     ] = False,
@@ -57,6 +66,8 @@ def recover(
     *,
     options: RecoverOptions,
     settings: Settings,
+    layout: SiteOptions,
+    watch: WatchOptions,
     batch: BatchOptions,
     read: ReadOptions,
 ) -> None:
@@ -65,15 +76,16 @@ def recover(
     \b
     bridgefill recover export.csv -o filled.csv
     bridgefill recover today.csv -o filled.csv --model site.bundle --history archive/
-    bridgefill recover exports/ -o filled/ --jobs 4
+    bridgefill recover exports/ -o filled/ --with weather.csv
     """
-    from bridgefill.batch.paths import absolute, bundle_of, history_of, relative_names, site_of
+    from bridgefill.batch import paths
     from bridgefill.batch.runners import run_all
-    from bridgefill.batch.tasks import RecoverTask
-    from bridgefill.files.atomic import protect
-    from bridgefill.site.saving import ledgers_for, make_room
+    from bridgefill.batch.tasks import Destination, RecoverTask
+    from bridgefill.cli.summary import rows_of, show_batch, show_file
+    from bridgefill.forecast import device
+    from bridgefill.site.saving import ledgers_for
 
-    target = Path(output)
+    target, outside = Path(output), neighbours or []
     many = len(files) > 1 or files[0].is_dir() or target.is_dir() or output.endswith(("/", os.sep))
     if many and (ledger or target.is_file()):
         raise InputError(
@@ -83,86 +95,79 @@ def recover(
         raise InputError("--json and -o - cannot share standard output")
     if model and options.method:
         raise InputError("give --model or --method, not both: a bundle has its method")
-    names = (
-        relative_names(files, target)
-        if many or batch.scheduler
-        else {files[0]: Path(files[0].name or "input")}
-    )
-    place = absolute if many or batch.scheduler else (lambda path: path)
-    tasks = []
-    for file, relative in names.items():
-        site, out = site_of(relative), place(target / relative if many else target)
-        page = report and (report / f"{relative}.html" if many else report)
-        tasks.append(
-            RecoverTask(
-                place(file),
-                out,
-                tuple(ledgers_for(out, ledger and place(ledger))),
-                page and place(page),
-                model and place(bundle_of(file, site, model)),
-                history_of(file, site, history or (), target),
-                read,
-                options,
-                settings,
-                place(target / ".bridgefill" / f"{relative}.json") if many else None,
-            )
-        )
-    protect(
-        {path for task in tasks for path in task.inputs},
-        [path for task in tasks for path in task.outputs],
-        [path for task in tasks for path in task.ledgers],
-    )
-    make_room({path: task.output for task in tasks for path in task.ledgers}, read)
+    if not batch.scheduler:
+        device.require(settings.device)
+    names = {files[0]: Path(files[0].name or "input")}
+    place = paths.absolute if many or batch.scheduler else (lambda path: path)
     if many or batch.scheduler:
-        earlier = [None if redo else task.finished() for task in tasks]
-        fresh = iter(
-            run_all([task for task, old in zip(tasks, earlier) if not old], batch, "Recovering")
+        names = paths.without_neighbours(paths.relative_names(files, target), files, outside)
+
+    def destination(relative: Path) -> Destination:
+        out = place(target / relative if many else target)
+        page = report and place(report / f"{relative}.html" if many else report)
+        return Destination(out, tuple(ledgers_for(out, ledger and place(ledger))), page)
+
+    sites = paths.sites_in(names, paths.root_of(files), layout.sites, model)
+    tasks = []
+    for site, own in sites.items():
+        beside = paths.neighbours_of(own, outside, target)
+        task = RecoverTask(
+            {place(file): destination(names[file]) for file in own},
+            tuple(paths.history_of([*own, *beside], site, history or (), target)),
+            tuple(beside),
+            model and place(paths.bundle_of(own[0], site, model)),
+            *(read, options, settings, layout, watch),
+            memory=place(target / ".bridgefill" / f"{site}.site.json") if many else None,
+            force=redo,
         )
-        outcomes = [{"status": "skipped"} | old if old else next(fresh) for old in earlier]
-        _show_batch(list(names), outcomes)
+        tasks.append(task)
+    _protect(tasks)
+
+    if many or batch.scheduler:
+        slow = len(tasks) > 1 and _has_networks(options.method_name, {t.model for t in tasks})
+        outcomes = run_all(tasks, batch, "Sites", settings.device if slow else "cpu")
     else:
         outcomes = [{"status": "done"} | tasks[0].run()]
-        _show_summary(next(iter(tasks[0].ledgers), None), target, outcomes[0])
+    refused = [outcome["error"] for outcome in outcomes if outcome.get("exit_code") == 2]
+    if len(refused) == len(outcomes) and len(set(refused)) == 1:
+        raise InputError(refused[0])
+    rows = [
+        row
+        for (site, own), task, outcome in zip(sites.items(), tasks, outcomes)
+        for row in rows_of(site, own, task, outcome)
+    ]
+    if many or batch.scheduler:
+        show_batch(rows, dict(zip(sites, outcomes)))
+    else:
+        rows[0]["notes"] += outcomes[0]["notes"]
+        show_file(rows[0], next(iter(tasks[0].inputs[files[0]].ledgers), None))
     if as_json:
-        show_json(
-            {"file": str(file), "output": str(task.output)} | o
-            for file, task, o in zip(names, tasks, outcomes)
-        )
-    if any(outcome["status"] == "failed" for outcome in outcomes):
+        show_json(rows)
+    if any(row["status"] == "failed" for row in rows):
         raise typer.Exit(1)
-    if strict and not all(outcome["complete"] for outcome in outcomes):
+    incomplete = not all(row["complete"] for row in rows)
+    absent = any(row["vanished"] or row["silent"] for row in rows)
+    if (incomplete and strict) or (absent and (strict or watch.max_silence)):
         raise typer.Exit(3)
 
 
-def _show_summary(ledger: Path | None, output: Path, summary: dict[str, Any]) -> None:
-    from bridgefill.report.tables import FILLED, LEFT, table_of
+def _protect(tasks: Sequence[RecoverTask]) -> None:
+    from bridgefill.files.atomic import protect
 
-    where = (
-        f"the ledger is {ledger}"
-        if ledger
-        else "NO LEDGER was written; --ledger names a place for it"
+    destinations = [each for task in tasks for each in task.inputs.values()]
+    protect(
+        {path for task in tasks for path in (*task.roles, task.model) if path},
+        [path for each in destinations for path in each.paths],
+        {path for each in destinations for path in each.ledgers},
     )
-    say(f"{output}: filled {summary['filled']:,} cells with {summary['method']}; {where}")
-    if summary["channels"]:
-        show_table(*table_of(summary["channels"], FILLED), file=sys.stderr)
-    if left := summary["left"]:
-        say(f"Left {len(left):,} gap(s):")
-        show_table(*table_of(left[:_SHOWN_GAPS], LEFT), file=sys.stderr)
-        for reason, count in Counter(gap["reason"] for gap in left[_SHOWN_GAPS:]).items():
-            say(f"and {count:,} more (--json lists them): {reason}")
-    for note in summary["notes"]:
-        say(f"Note: {note}")
 
 
-def _show_batch(files: list[Path], outcomes: list[dict[str, Any]]) -> None:
-    for file, outcome in zip(files, outcomes):
-        if outcome["status"] == "failed":
-            say(f"{file}: FAILED: {outcome['error'].removeprefix(os.path.abspath(file) + ': ')}")
-        elif outcome["status"] == "done":
-            say(f"{file}: filled {outcome['filled']:,} cells")
-            for reason, count in Counter(gap["reason"] for gap in outcome["left"]).items():
-                say(f"{file}: left {count:,} gap(s): {reason}")
-            for note in outcome["notes"]:
-                say(f"{file}: {note}")
-    tally = Counter(outcome["status"] for outcome in outcomes)
-    say(f"{tally['done']} done, {tally['skipped']} skipped as up to date, {tally['failed']} failed")
+def _has_networks(method: str, bundles: set[Path | None]) -> bool:
+    from bridgefill.bundle.bundle import Bundle
+    from bridgefill.forecast.methods import parse_methods
+
+    methods = [method]
+    for path in filter(None, bundles):
+        with suppress(InputError):  # its own task reports it
+            methods += Bundle.describe_file(path)["candidates"]
+    return any(each.traits.slow for name in set(methods) for each in parse_methods(name))

@@ -10,8 +10,9 @@ import numpy as np
 from bridgefill.errors import InputError
 from bridgefill.evaluation.metrics import coverage, gain, metrics
 from bridgefill.files.locating import locate
-from bridgefill.record import NANOSECONDS, Floats, Gaps, Record, bridge
+from bridgefill.record import Floats, Gaps, Record, bridge
 from bridgefill.recovery.gap_classes import band_of, length_label
+from bridgefill.site.slots import nearest_slots
 from bridgefill.site.source import Source
 
 _MOST_LENGTHS = 8
@@ -40,10 +41,8 @@ class Comparison:
 
 
 def _onto(truth: Record, other: Record, values: Floats) -> Floats:
-    nearest = (other.times[:-1] + np.diff(other.times) // 2).searchsorted(truth.times)
-    close = (
-        np.abs(other.times[nearest] - truth.times) <= np.nan_to_num(truth.step) * NANOSECONDS / 2.1
-    )
+    nearest = nearest_slots(other.times, truth.times, np.nan_to_num(truth.step) / 2.1)
+    close = nearest >= 0
     columns = [
         other.channels.index(name) if name in other.channels else -1 for name in truth.channels
     ]

@@ -62,16 +62,23 @@ def _hand_over(file: Path, shared: Path, options: ReadOptions) -> None:
     write_together({ledger_path(file): ledger_bytes(ledger, ledger_path(file))})
 
 
-def save(files: Mapping[Path, bytes], ledger: pd.DataFrame, places: Iterable[Path]) -> None:
-    """Write the files and the ledger, all or none.
+def save(
+    files: Mapping[Path, bytes], ledger: pd.DataFrame, places: Iterable[Path], always: bool = True
+) -> bool:
+    """Write the files and the ledger, all or none: `always`, or only if that changes one of them.
 
     While the files change, each ledger lists its old fills and the new. An entry counts only if
     its cell holds its value, so that not even a power cut in between can lose track of a fill.
     """
     ledgers = {place: ledger_bytes(ledger, place) for place in places}
+    if not always and all(
+        p.is_file() and p.read_bytes() == d for p, d in {**ledgers, **files}.items()
+    ):
+        return False
     both = dict(ledgers)
     for place in filter(is_ledger, ledgers):
         with suppress(InputError):
             entries = pd.concat([load_ledger(place), ledger]).astype({"time": str})
             both[place] = ledger_bytes(entries.drop_duplicates(["time", "channel", "value"]), place)
     write_together({**files, **{p: data for p, data in ledgers.items() if data != both[p]}}, both)
+    return True

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import bridgefill
-from bridgefill import InputError, masking, recover
+from bridgefill import masking, recover
 from bridgefill.evaluation.simulate import fast_record, slow_record
 
 
@@ -238,8 +238,10 @@ def test_history_gives_context_and_owns_up_to_rows_absent_between_files(truth):
     assert filled.index.equals(truth.index[1590:])
     assert set(ledger["gap_length"]) == {10, 50}
     assert (filled - truth).abs().max().max() < 4
-    with pytest.raises(InputError, match="not of one record"):
-        recover(today, history=[truth + 30])
+    # Other readings for the same times are of other sensors, so they are no history of these.
+    other = recover(today, history=[truth + 30])
+    assert other.ledger.empty
+    assert "same columns as another file" in other.summary["notes"][0]
 
 
 def test_fills_keep_to_a_floor_until_the_readings_pass_it(truth):
