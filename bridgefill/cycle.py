@@ -18,11 +18,14 @@ def phase_count(slots: int, day: float) -> int:
     return min(round(day), _MOST_PHASES) if day >= 2 and slots >= FEWEST_DAYS * day else 1
 
 
-def look_up(table: Floats, seconds: Floats) -> Floats:
+def look_up(table: Floats, seconds: Floats, columns: Ints | None = None) -> Floats:
+    """A row for each time, read between the table's rows; or one of the `columns` for each."""
     position = seconds % DAY * (len(table) / DAY)
     below = position.astype(int)
-    share = (position - below)[..., None]
-    return table[below % len(table)] * (1 - share) + table[(below + 1) % len(table)] * share
+    share = position - below if columns is not None else (position - below)[..., None]
+    column = slice(None) if columns is None else columns
+    earlier, later = (table[row % len(table), column] for row in (below, below + 1))
+    return earlier * (1 - share) + later * share
 
 
 def moving_mean(values: Floats, width: int) -> Floats:
@@ -41,10 +44,10 @@ def _sums(bins: Ints, values: Floats, count: int) -> tuple[Array, Array]:
 def mean_profile(values: Floats, seconds: Floats, day: float) -> Floats:
     """The mean day, each harmonic shrunk by how much it varies from one day to the next."""
     phases = phase_count(len(values), day)
-    bins = np.round(seconds * (phases / DAY)).astype(int)
-    bins -= bins.min() // phases * phases
     if phases == 1:
         return np.zeros((1, values.shape[1]))
+    bins = np.round(seconds * (phases / DAY)).astype(int)
+    bins -= bins.min() // phases * phases
     swings = values - moving_mean(bridge(values), round(day))
     totals, counts = _sums(bins, swings, (bins.max() // phases + 1) * phases)
     seen = (counts > 0).reshape(-1, phases, values.shape[1])
@@ -55,6 +58,8 @@ def mean_profile(values: Floats, seconds: Floats, day: float) -> Floats:
     days = seen.sum(axis=0).mean(axis=0)
     noise = scatter / np.maximum(days * (days - 1), 1e-9)
     trust = np.clip(1 - 2 * noise / (np.abs(harmonics) ** 2 + 1e-30), 0, 1) * (days >= 2)
+    # The same filter for every channel keeps the links between them, which a fill lives on.
+    trust = trust.mean(axis=1, keepdims=True)
     trust[0] = trust[_MOST_HARMONICS:] = 0
     return fft.irfft(harmonics * trust, phases, axis=0)
 

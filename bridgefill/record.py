@@ -96,6 +96,19 @@ class Gaps:
         """Slot and channel of each cell: an index into a record's values."""
         return self.start[self.owner] + self.depth, self.channel[self.owner]
 
+    def clusters(self, apart: int, longest: int) -> Iterator[Ints]:
+        """The gaps' numbers, in runs whose starts are at most `apart` slots from one to the next,
+        and `longest` from first to last."""
+        order = np.argsort(self.start, kind="stable")
+        start = self.start[order]
+        breaks = np.r_[np.flatnonzero(np.diff(start) > apart) + 1, len(order)]
+        first = 0
+        while first < len(order):
+            last = breaks[breaks.searchsorted(first, side="right")]
+            last = min(last, start.searchsorted(start[first] + longest, side="right"))
+            yield order[first:last]
+            first = last
+
     def total(self, per_cell: Array) -> Floats:
         """Sum a quantity over each gap's cells."""
         return np.bincount(self.owner, per_cell, len(self)).astype(float)

@@ -64,10 +64,10 @@ def format_2_to_3(about: dict[str, Any], arrays: Arrays) -> dict[str, Part]:
         _predictor(name, settings, unnest(f"pipeline{index}", arrays))
         for index, name in enumerate([*names, "linear"])
     ]
-    centre, scale = np.full((2, len(channels)), np.nan)
-    for part in (part for part in predictors if part.kind == "structural"):
-        modelled = (part.arrays["centre"] != 0) | (part.arrays["scale"] != 1)
-        centre, scale = (np.where(modelled, part.arrays[k], np.nan) for k in ("centre", "scale"))
+    scale = np.full(len(channels), np.nan)
+    for own in (part.arrays for part in predictors if part.kind == "structural"):
+        modelled = (own["scaling/centre"] != 0) | (own["scaling/scale"] != 1)
+        scale = np.where(modelled, own["scaling/scale"], np.nan)
     blend = {
         "method": about["method"],
         "step": about["step_seconds"],
@@ -77,7 +77,7 @@ def format_2_to_3(about: dict[str, Any], arrays: Arrays) -> dict[str, Part]:
         "candidates": names,
     }
     levels = np.array([0, 0.25, 0.5, 0.68, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999, 0.9999])
-    learnt = {"centre": centre, "scale": scale, "band_edges": np.array([5, 25, 121])}
+    learnt = {"scale": scale, "band_edges": np.array([5, 25, 121])}
     learnt |= {"weights": arrays["weights"]}
     learnt |= nest("intervals", unnest("intervals", arrays) | {"levels": levels})
     return {
@@ -116,9 +116,10 @@ def _predictor(name: str, settings: dict[str, Any], arrays: Arrays) -> Part:
 
 
 def _structural(old: Arrays) -> Part:
+    scaling = {"centre": old["centre"], "scale": old["scale"], "annual": 0 * old["scale"][None]}
     forests = {name: array for name, array in old.items() if name.startswith(("across", "ahead"))}
     arrays, seasons = (
-        {"centre": old["centre"], "scale": old["scale"]} | nest("forests", forests),
+        nest("scaling", scaling) | nest("forests", forests),
         [],
     )
     for index, era in enumerate(takewhile(bool, (unnest(f"era{n}", old) for n in count()))):

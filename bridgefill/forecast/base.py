@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from bridgefill.parts import Part
 from bridgefill.record import Bools, Floats, Gaps, Ints, Series
 from bridgefill.regroup.splitter import Splitter
 from bridgefill.settings import Settings
+
+if TYPE_CHECKING:
+    from bridgefill.forecast.var import Pilot
 
 
 class Task(NamedTuple):
@@ -28,6 +31,8 @@ class Task(NamedTuple):
     splitter: Splitter
     """The decomposition and regrouping that the method's name spells, if it spells any."""
     settings: Settings
+    pilot: Pilot
+    """A first guess at the gaps, for the methods that need a complete record to start from."""
 
 
 class Forecast(NamedTuple):

@@ -35,12 +35,14 @@ FORECASTERS = {
     "linear": Traits("linear", (0.03,) * 3, baseline=True, splits=True),
     "seasonal": Traits("seasonal", (0.03,) * 3, baseline=True, splits=True),
     "structural": Traits("structural"),
+    "var": Traits("var", (0.6, 0.4, 0.6)),
+    "regression": Traits("regression", (0, 0.4, 0)),
     # It forecasts well, but cannot weigh both edges of a gap at once.
     "chronos2": Traits("chronos", (0.1, 0.2, 0.6), slow=True, shortest_gap=5, backtest_gaps=3),
 } | dict.fromkeys(NETWORKS, Traits("neural", splits=True, slow=True))
 MODULES = {traits.module for traits in FORECASTERS.values()}
 _ALIASES = {
-    "auto": ("linear", "seasonal", "structural"),
+    "auto": ("linear", "seasonal", "structural", "var", "regression"),
     "structural-kriging": ("structural",),
     "structural-boosted": ("structural",),
 }

@@ -1,4 +1,4 @@
-"""Put channels on one scale, so that no method depends on their units."""
+"""Put channels on one scale, and take out the year, so that no method need mind either."""
 
 from __future__ import annotations
 
@@ -8,28 +8,58 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bridgefill.record import Floats, Series
+from bridgefill.cycle import look_up, mean_profile
+from bridgefill.record import Floats, Gaps, Series
 
 FEWEST_READINGS = 8
+_DAYS_IN_A_YEAR = 365.2425
+
+
+def moments(values: Floats) -> Floats:
+    """(2, channels): mean and standard deviation; NaN for too few readings, or equal ones."""
+    found = np.full((2, values.shape[1]), np.nan)
+    for channel, signal in enumerate(values.T):
+        readings = signal[~np.isnan(signal)]
+        if len(readings) >= FEWEST_READINGS and np.ptp(readings):
+            found[:, channel] = readings.mean(), readings.std()
+    return found
 
 
 class Scaling(NamedTuple):
+    """A reading is centre + scale (annual + the standardised value)."""
+
     centre: Floats
     scale: Floats
+    annual: Floats
+    """(phases, channels): the mean year. One row of zeros if the record is too short to show it."""
 
     @classmethod
-    def measure(cls, values: Floats) -> tuple[Scaling, list[int]]:
-        """Also the channels that can be modelled: those with enough readings, that vary."""
-        centre, scale, usable = np.zeros(values.shape[1]), np.ones(values.shape[1]), []
-        for channel, signal in enumerate(values.T):
-            readings = signal[~np.isnan(signal)]
-            if len(readings) >= FEWEST_READINGS and np.ptp(readings):
-                centre[channel], scale[channel] = readings.mean(), readings.std()
-                usable.append(channel)
-        return cls(centre, scale), usable
+    def measure(cls, values: Floats) -> Scaling:
+        """With no annual cycle."""
+        centre, scale = moments(values)
+        return cls(np.nan_to_num(centre), np.where(scale > 0, scale, 1), np.zeros((1, len(scale))))
+
+    def with_annual_cycle(self, completed: Series) -> tuple[Scaling, Series]:
+        """From all channels, standardised and complete. Also returns those, less the cycle."""
+        clock = completed.clock / _DAYS_IN_A_YEAR
+        annual = mean_profile(completed.values, clock, completed.day * _DAYS_IN_A_YEAR)
+        rest = replace(completed, values=completed.values - look_up(annual, clock))
+        return self._replace(annual=annual), rest
 
     def standardise(self, series: Series, channels: Sequence[int]) -> Series:
-        """Those channels alone, with zero mean and unit variance."""
+        """Those channels alone."""
         chosen = list(channels)
         values = (series.values[:, chosen] - self.centre[chosen]) / self.scale[chosen]
+        if len(self.annual) > 1:
+            values -= look_up(self.annual[:, chosen], series.clock / _DAYS_IN_A_YEAR)
         return replace(series, values=values, declared={})
+
+    def in_units(self, series: Series, gaps: Gaps, parts: dict[str, Floats]) -> dict[str, Floats]:
+        """Standardised components of the gaps' cells as the channels' own, with the rest added."""
+        slots, channels = gaps.cells
+        parts = {name: part * self.scale[channels] for name, part in parts.items()}
+        parts["trend"] = parts.get("trend", 0) + self.centre[channels]
+        if len(self.annual) > 1:
+            annual = look_up(self.annual, series.clock[slots] / _DAYS_IN_A_YEAR, channels)
+            parts["annual"] = annual * self.scale[channels]
+        return parts

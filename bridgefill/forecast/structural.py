@@ -26,6 +26,7 @@ from bridgefill.statespace.model import COMPONENTS, Model
 from bridgefill.threads import parallel_map
 
 _VERSION = 1
+_GROUP_MEMBERS = 4
 # The days within a season are alike. Its length in slots is held where a fit is sure, yet quick.
 _SEASON_DAYS = 90
 _SEASON_SLOTS = (13_000, 65_000)
@@ -87,8 +88,7 @@ class Structural(Predictor):
         parallel_map(work, self._passes(series, gaps))
         _, channel = gaps.cells
         components[:, (forward & (before < 0))[gaps.owner]] = np.nan
-        named = dict(zip(_NAMES, components * self.scaling.scale[channel]))
-        named["trend"] += self.scaling.centre[channel]
+        named = self.scaling.in_units(series, gaps, dict(zip(_NAMES, components)))
         if not any(season.forests for season in self.seasons):
             del named["correction"]
         return Forecast(named, np.sqrt(np.maximum(variance, 0)) * self.scaling.scale[channel])
@@ -101,19 +101,13 @@ class Structural(Predictor):
             away = np.abs(when - np.clip(when, *season.span))
             better = np.isin(gaps.channel, season.owned) & (away < distance)
             chosen[better], distance[better] = index, away[better]
-        by_start = np.argsort(gaps.start, kind="stable")
         for index, season in enumerate(self.seasons):
-            own = by_start[chosen[by_start] == index]
-            while len(own):
-                start = gaps.start[own]
-                apart = np.diff(start) > 2 * season.context
-                too_far = start[1:] - start[0] > _CONTEXTS_PER_PASS * season.context
-                cut = np.r_[apart | too_far, True].argmax() + 1
-                yield season, own[:cut]
-                own = own[cut:]
+            own = np.flatnonzero(chosen == index)
+            for near in gaps[own].clusters(2 * season.context, _CONTEXTS_PER_PASS * season.context):
+                yield season, own[near]
 
     def store(self) -> Part:
-        arrays, seasons = self.scaling._asdict(), []
+        arrays, seasons = nest("scaling", self.scaling._asdict()), []
         for index, season in enumerate(self.seasons):
             model = {item.name: getattr(season.model, item.name) for item in fields(Model)}
             arrays |= nest(f"season{index}", model)
@@ -165,10 +159,9 @@ def _fit_season(task: Task, scaling: Scaling, group: Group, slots: slice) -> Sea
     if not (owned := [channel for channel in members if channel in group.owned]):
         return None
     margin = int(max(0, _PROFILE_DAYS * series.day - len(part)))
-    wider = series[max(slots.start - margin, 0) : slots.stop + margin]
-    model = fit_model(
-        scaling.standardise(part, members), task.settings.seed, scaling.standardise(wider, members)
-    )
+    completed = task.pilot.completed[1]
+    wider = completed[max(slots.start - margin, 0) : slots.stop + margin].columns(members)
+    model = fit_model(scaling.standardise(part, members), completed.values[slots, members], wider)
     days = _CONTEXT_DAYS * series.day if len(model.covariances) > 1 else 0
     span = part.clock[[0, -1]].tolist()
     return Season(model, members, owned, span, int(max(_CONTEXT_SLOTS, days)))
@@ -176,8 +169,12 @@ def _fit_season(task: Task, scaling: Scaling, group: Group, slots: slice) -> Sea
 
 def fit(task: Task) -> Structural:
     series = task.series
-    scaling, usable = Scaling.measure(series.values)
-    groups = [g for g in form_groups(series.values, usable, 10) if set(g.owned) & set(task.targets)]
+    scaling, usable = task.pilot.completed[0], task.pilot.model.channels
+    groups = [
+        g
+        for g in form_groups(series.values, usable, _GROUP_MEMBERS)
+        if set(g.owned) & set(task.targets)
+    ]
     count = max(1, round(len(series) / np.clip(_SEASON_DAYS * series.day, *_SEASON_SLOTS)))
     edges = np.linspace(0, len(series), count + 1).astype(int)
     jobs = [(group, slice(*edge)) for group in groups for edge in pairwise(edges)]
@@ -191,4 +188,4 @@ def restore(part: Part, device: str) -> Structural:
         forests = about["forests"] and Forests(stored, **about["forests"])
         model = Model(**unnest(f"season{index}", part.arrays))
         seasons.append(Season(model, **about | {"forests": forests}))
-    return Structural(Scaling(part.arrays["centre"], part.arrays["scale"]), seasons)
+    return Structural(Scaling(**unnest("scaling", part.arrays)), seasons)

@@ -141,6 +141,7 @@ def plant(
     first: int = 0,
     share: float = _HIDDEN_SHARE,
     most: int = _MOST_PER_CLASS,
+    longest_share: float = 1 / 25,
 ) -> Trial:
     """Share a budget of hidden slots, from `first` on, equally among the patterns' classes."""
     slots, channels = series.values.shape
@@ -166,7 +167,11 @@ def plant(
         for turn in range(most):
             pattern = queue[turn % len(queue)]
             length = int(
-                min(pattern.length, max(1, readings[channel] // 25), _MOST_HIDDEN_SLOTS // 2)
+                min(
+                    pattern.length,
+                    max(1, readings[channel] * longest_share),
+                    _MOST_HIDDEN_SLOTS // 2,
+                )
             )
             # Short gaps are charged extra, so that they do not riddle the record.
             cost = max(length, budget[channel] / most, 3)

@@ -186,7 +186,7 @@ def _probe(
 def _other_units(ensemble: Ensemble, series: Series) -> Floats:
     """For each channel, the factor by which its spread is beyond any weather's doing, or 0."""
     factors = np.zeros(series.values.shape[1])
-    for channel, (signal, trained) in enumerate(zip(series.values.T, ensemble.scaling.scale)):
+    for channel, (signal, trained) in enumerate(zip(series.values.T, ensemble.scale)):
         readings = signal[~np.isnan(signal)]
         # Between the quartiles, so that neither a spike nor a shower counts.
         spread = np.ptp(np.quantile(readings, [0.25, 0.75])) / trained if len(readings) else 0

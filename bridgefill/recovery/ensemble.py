@@ -12,13 +12,14 @@ from bridgefill import progress
 from bridgefill.forecast import linear
 from bridgefill.forecast.base import Predictor, Task
 from bridgefill.forecast.methods import MODULES, Method, module_named, parse_methods
-from bridgefill.forecast.scaling import Scaling
+from bridgefill.forecast.scaling import moments
+from bridgefill.forecast.var import Pilot
 from bridgefill.parts import Part, nest, unnest
 from bridgefill.record import Bools, Floats, Gaps, Ints, Series
 from bridgefill.recovery import backtest
 from bridgefill.recovery.blend import Answers, learn_weights, prior_weights
 from bridgefill.recovery.gap_classes import LENGTH_EDGES, kind_of
-from bridgefill.recovery.intervals import Calibration, calibrate
+from bridgefill.recovery.intervals import MEAN_OVER_RMS, Calibration, calibrate
 from bridgefill.recovery.preparation import Preparation, Prepared
 from bridgefill.regroup.splitter import Splitter
 from bridgefill.settings import Settings
@@ -37,6 +38,8 @@ class Filled(NamedTuple):
     """The absolute error to expect."""
     weights: Floats
     """(gaps, candidates + 1): what each had in the fill. The last is the straight line's."""
+    encoded: Floats
+    """The value as the methods gave it, before the sensor's zero and its channel's kind."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,8 @@ class Ensemble:
     step: float
     targets: list[int]
     seed: int
-    scaling: Scaling
-    """Of the readings that it learnt from; NaN for a channel that did not vary."""
+    scale: Floats
+    """Each channel's standard deviation where it learnt; NaN for one that did not vary."""
     preparation: Preparation
     candidates: dict[str, Predictor]
     fallback: Predictor
@@ -83,12 +86,12 @@ class Ensemble:
         methods, clean = parse_methods(method), prepared.clean
         most = min(each.traits.backtest_gaps for each in methods)
         trial = backtest.design(series, clean, targets, gaps, forward, settings.seed, most)
-        scaling, usable = Scaling.measure(clean.values)
+        pilot = Pilot(trial.series, settings.seed)
         varying = [c for c in targets if _varies(trial.series.values[:, c])]
 
         def task(each: Method) -> Task:
             splitter = wrap(Splitter.of(each.decompose, each.regroup, settings))
-            return Task(trial.series, varying, each.forecast, splitter, settings)
+            return Task(trial.series, varying, each.forecast, splitter, settings, pilot)
 
         with single_threaded_blas():
             candidates = {
@@ -103,13 +106,12 @@ class Ensemble:
             )
         weights = learn_weights(trial, answers, methods)
         value, deviation, _ = answers.mix(trial.gaps, weights[trial.gaps.channel, trial.classes])
-        modelled = np.isin(np.arange(len(scaling.scale)), usable)
         return cls(
             method,
             series.step,
             list(targets),
             settings.seed,
-            Scaling(*np.where(modelled, scaling, np.nan)),
+            moments(clean.values)[1],
             prepared.preparation,
             candidates,
             fallback,
@@ -140,9 +142,10 @@ class Ensemble:
         mean_error = self.calibration.mean_error(gaps, classes, deviation)
         if least_error is not None:
             mean_error = np.maximum(mean_error, least_error[gaps.owner])
+        mean_error = np.hypot(mean_error, MEAN_OVER_RMS * prepared.screened.doubt_of(gaps))
         half_width = self.calibration.half_width(mean_error, level)
-        value, lower, upper = prepared.interval(gaps, value, half_width, forward)
-        return Filled(value, lower, upper, mean_error, weights)
+        decoded, lower, upper = prepared.interval(gaps, value, half_width, forward)
+        return Filled(decoded, lower, upper, mean_error, weights, value)
 
     def store(self) -> dict[str, Part]:
         own = ("method", "step", "targets", "seed", "scores")
@@ -150,7 +153,7 @@ class Ensemble:
             "candidates": list(self.candidates)
         }
         arrays = {"band_edges": self.band_edges, "weights": self.weights}
-        arrays |= self.scaling._asdict() | nest("intervals", self.calibration._asdict())
+        arrays |= {"scale": self.scale} | nest("intervals", self.calibration._asdict())
         return {
             "blend": Part("blend", _VERSION, settings, arrays),
             **self.preparation.store(),
@@ -169,7 +172,7 @@ class Ensemble:
         candidates = {name: predictor(parts[f"candidate{n}"]) for n, name in names}
         return cls(
             **settings | {"candidates": candidates},
-            scaling=Scaling(arrays["centre"], arrays["scale"]),
+            scale=arrays["scale"],
             preparation=Preparation.restore(parts),
             fallback=predictor(parts["fallback"]),
             band_edges=arrays["band_edges"],

@@ -116,7 +116,7 @@ class FromBundle:
 
     def _only_neighbours(self, view: View) -> list[int]:
         """The channels that were there to be learnt, and that `train --channel` left out."""
-        varied = np.fmax.reduce([ensemble.scaling.scale for ensemble in self.bundle.ensembles]) > 0
+        varied = np.fmax.reduce([ensemble.scale for ensemble in self.bundle.ensembles]) > 0
         names = {name for name, seen in zip(self.bundle.channels, varied) if seen}
         return [c for c in view.channels if view.names[c] in names - set(self.bundle.fills)]
 

@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bridgefill.record import Floats, Series, bridge
+from bridgefill.forecast.base import Task
+from bridgefill.forecast.var import Pilot
+from bridgefill.record import Floats, Gaps, Series, bridge
 from bridgefill.regroup.entropy import permutation_entropy, sample_entropy
 from bridgefill.regroup.rules import GROUPS
 from bridgefill.regroup.splitter import Splitter
 from bridgefill.settings import Settings
 
+# Each such stretch is decomposed by the model of its own season.
+_SLOTS_AT_ONCE = 2000
 
-def _structural(series: Series, seed: int) -> dict[str, Floats]:
-    # These load Numba's kernels, which the other decompositions should not wait for.
-    from bridgefill.decompose.structural.fitting import fit_model
-    from bridgefill.statespace.inference import smooth
-    from bridgefill.statespace.model import COMPONENTS
 
-    centre, scale = np.nanmean(series.values), np.nanstd(series.values) or 1.0
-    values = (series.values - centre) / scale
-    model = fit_model(replace(series, values=values), seed)
-    parts = dict(
-        zip(COMPONENTS, scale * smooth(model, values, series.clock, False).components[..., 0])
-    )
-    parts["trend"] += centre
-    return parts
+def _structural(series: Series, settings: Settings) -> dict[str, Floats]:
+    # It loads Numba's kernels, which the other decompositions should not wait for.
+    from bridgefill.forecast import structural
+
+    if np.nanmax(series.values) == np.nanmin(series.values):
+        return {"trend": np.full(len(series), np.nanmax(series.values))}
+    splitter, pilot = Splitter.of(None, None, settings), Pilot(series, settings.seed)
+    model = structural.fit(Task(series, [0], "structural", splitter, settings, pilot))
+    # Asked about cells that were read, the method gives the components of the readings.
+    edges = np.r_[np.arange(0, len(series), _SLOTS_AT_ONCE), len(series)]
+    everywhere = Gaps(np.zeros(len(edges) - 1, np.int64), edges[:-1], edges[1:])
+    return model.forecast(series, everywhere, False).components
 
 
 def break_down(
@@ -35,7 +37,7 @@ def break_down(
 ) -> dict[str, Floats]:
     """Named components, fastest first, that sum to a single channel. Its gaps are bridged."""
     if method == "structural":
-        return _structural(series, settings.seed)
+        return _structural(series, settings)
     parts = Splitter.of(method, rule, settings).parts(bridge(series.values).T)[0]
     if method == "ceemdan-vmd":
         names = ["high_1", "high_2", "high_3", *GROUPS[1:]]

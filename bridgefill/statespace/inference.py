@@ -1,4 +1,4 @@
-"""What the model says of a record: its components, its gaps, its future, and a random twin."""
+"""What the model says of a record: its components, its gaps and its future."""
 
 from __future__ import annotations
 
@@ -118,14 +118,3 @@ def matrix_power(matrices: Floats, exponent: float) -> Floats:
     values, vectors = np.linalg.eigh(matrices)
     powers = np.maximum(values, np.abs(values[..., -1:]) * 1e-15) ** exponent
     return (vectors * powers[..., None, :]) @ vectors.mT
-
-
-def simulate(model: Model, clock: Floats, random: np.random.Generator) -> Floats:
-    """A record that the model might have made, from a zero state and without its intercept."""
-    system, size = model.system(clock), model.size
-    shocks = np.zeros((len(clock), size + model.channels))
-    for period, roots in enumerate(matrix_power(model.covariances, 0.5) @ model.mixing):
-        roots, own = np.concatenate(roots), np.flatnonzero(system.period[system.row] == period)
-        shocks[own] = random.standard_normal((len(own), len(roots))) @ roots
-    signal = kalman.propagate(system, np.zeros(size), shocks)
-    return signal + shocks[:, size:] * system.noise_scale[system.row]

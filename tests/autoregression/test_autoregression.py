@@ -40,4 +40,5 @@ def test_a_fit_through_gaps_finds_the_known_coefficients():
     values = lfilter([1], [1, -1.2, 0.5], np.random.default_rng(0).normal(size=(9000, 1)), axis=0)
     values[np.arange(9000) % 500 > 450] = np.nan
     whitener = fit_through_gaps(values, 3, 2).whitener.ravel()
-    np.testing.assert_allclose(whitener, [1, -1.2, 0.5, 0], atol=0.04)
+    np.testing.assert_allclose(whitener / whitener[0], [1, -1.2, 0.5, 0], atol=0.04)
+    assert 0.9 < 1 / whitener[0] < 1.05  # the innovations' deviation

@@ -20,7 +20,7 @@ def fitted(truth):
     clock = 600.0 * np.arange(len(values))
     window = values[700:780].copy()
     window[20:35] = window[50:60, 1] = window[75:] = window[3, 0] = np.nan
-    return fit_model(Series(values, 600, clock), 0), window, clock[700:780]
+    return fit_model(Series(values, 600, clock), values), window, clock[700:780]
 
 
 @pytest.mark.parametrize("stored", [10**7, 4000])
@@ -46,7 +46,7 @@ def test_a_fit_comes_near_the_known_error_of_an_autoregression():
     shocks = np.random.default_rng(0).normal(size=6000)
     values = np.convolve(shocks, 0.8 ** np.arange(80))[:6000, None]
     clock = np.arange(6000.0)
-    model = fit_model(Series(values, 1, clock), 0)
+    model = fit_model(Series(values, 1, clock), values)
     [(_, variance)] = forecast(model, values, clock, np.array([3000]), np.array([4]))
     np.testing.assert_allclose(variance[:, 0], np.cumsum(0.64 ** np.arange(4)), rtol=0.1)
 
@@ -69,7 +69,7 @@ def test_a_link_that_reverses_at_night_is_learnt():
     clock = 600.0 * np.arange(4320)
     cause, noise = np.random.default_rng(0).normal(size=(2, len(clock)))
     values = np.c_[cause, np.where(clock % 86400 < 43200, cause, -cause) + 0.3 * noise]
-    model = fit_model(Series(values[:3600], 600, clock[:3600]), 0)
+    model = fit_model(Series(values[:3600], 600, clock[:3600]), values[:3600])
     masked = values.copy()
     masked[3700:, 1] = np.nan
     error = smooth(model, masked, clock).mean[3700:, 1] - values[3700:, 1]
@@ -93,7 +93,7 @@ def test_the_components_find_a_known_cycle_and_trend():
     cycle, trend = np.sin(2 * np.pi * clock / 86400), np.sin(clock / 4e5)
     noise = 0.1 * np.random.default_rng(0).normal(size=3000)
     values = (cycle + trend + noise)[:, None]
-    parts = smooth(fit_model(Series(values, 600, clock), 0), values, clock).components[..., 0]
+    parts = smooth(fit_model(Series(values, 600, clock), values), values, clock).components[..., 0]
     for part, known in zip(parts[[0, 2, 3]], (noise, cycle, trend)):
         assert np.std(part - known) < 0.3 * known.std()
 

@@ -8,24 +8,18 @@ import numpy as np
 from numpy import fft
 
 from bridgefill.cycle import FEWEST_DAYS, look_up, mean_profile, phase_count, relative_deviation
-from bridgefill.decompose.structural.basis import FEW_CHANNELS, Basis
+from bridgefill.decompose.structural.basis import Basis
 from bridgefill.decompose.structural.likelihood import refine
 from bridgefill.decompose.structural.whittle import NOISE_FLOOR, fit_shocks
-from bridgefill.record import Bools, Floats, Ints, Series, bridge, runs
-from bridgefill.statespace.inference import simulate, smooth
+from bridgefill.record import Bools, Floats, Ints, Series, runs
 from bridgefill.statespace.model import COMPONENTS, Model
-from bridgefill.threads import parallel_map
 
 # Of the Whittle fit. More gain under 0.1%.
 _ITERATIONS = 40
 # With no daily cycle, outages are cut out in units of this many slots.
 _SPLICE_UNIT = 24
-# Slots that two halves of a record share, so that the seam between them is smoothed from both.
-_OVERLAP = 300
 # Changes beyond this many times their 99th percentile are clipped, as in `statespace.score`.
 _CLIP = 4
-# A round of stochastic EM for each 5% that is missing, as far as time allows.
-_ROUNDS_PER_MISSING = 20
 _PERIODS = 24
 # Each step of the exact likelihood costs a pass over this many slots; a third gains nothing.
 _REFINEMENTS = 2
@@ -58,20 +52,6 @@ def _changes(values: Floats) -> Floats:
     return np.clip(changes, -limit, limit)
 
 
-def _draw_completion(model: Model, series: Series, random: np.random.Generator) -> Floats:
-    """The readings, with a random draw of what each gap might have held (simulation smoothing)."""
-    invented = simulate(model, series.clock, random)
-    values, middle = series.values - invented, len(series) // 2
-
-    def half(slots: slice) -> Floats:
-        return smooth(model, values[slots], series.clock[slots], variances=False).mean
-
-    # Two overlapping halves keep two cores busy. The seam is one odd step among thousands.
-    overlap = min(_OVERLAP, middle)
-    early, late = parallel_map(half, [slice(middle + overlap), slice(middle - overlap, None)])
-    return np.r_[early[:middle], late[overlap:]] + invented
-
-
 def _numbered(names: list[str]) -> Ints:
     return np.array([COMPONENTS.index(name) for name in names])
 
@@ -98,36 +78,27 @@ def _all_day_model(
     )
 
 
-def fit_model(series: Series, seed: int, surroundings: Series | None = None) -> Model:
-    """Fit standardised channels. The mean daily profile may come from wider `surroundings`."""
-    wider = surroundings or series
-    origin = series.clock[0]
-    since, missing = series.clock - origin, np.isnan(series.values)
+def fit_model(series: Series, completed: Floats, surroundings: Series | None = None) -> Model:
+    """Fit standardised channels, given them `completed` with a random draw in their gaps.
+
+    Straight lines would not do there: they are too smooth, and would hide how the channels are
+    linked. The mean daily profile may come from wider `surroundings`, also complete.
+    """
+    wider = surroundings or replace(series, values=completed)
+    origin, missing = series.clock[0], np.isnan(series.values)
     profile = mean_profile(wider.values, wider.clock - origin, series.day)
-    cycle = look_up(profile, since)
+    anomalies = completed - look_up(profile, series.clock - origin)
     day = series.day if phase_count(len(series), series.day) > 1 else None
-    kept = _worth_fitting(missing, round(day) if day else _SPLICE_UNIT)
-    coverage = np.maximum(1 - missing[kept].mean(axis=0), 0.01)
-    anomalies = bridge(series.values - cycle)
-    changes = _changes(anomalies)[kept] / np.sqrt(coverage)
+    changes = _changes(anomalies)[_worth_fitting(missing, round(day) if day else _SPLICE_UNIT)]
     basis = Basis.suited_to(changes, day)
     model = _all_day_model(basis, fit_shocks(basis, changes, _ITERATIONS), profile, origin, day)
-    # Straight lines across gaps are too smooth, so refit on what the model says the gaps might
-    # have held (stochastic EM). The more is missing, the more rounds that takes.
-    random = np.random.default_rng(seed)
-    needed = int(np.ceil(_ROUNDS_PER_MISSING * (0.995 - coverage.min())))
-    for _ in range(min(needed, 3 if len(coverage) <= FEW_CHANNELS else 2)):
-        anomalies = _draw_completion(model, series, random) - cycle
-        changes = _changes(anomalies)[kept]
-        covariances = fit_shocks(basis, changes, _ITERATIONS // 2, model.covariances[0])
-        model = replace(model, covariances=covariances[None])
     if day:
         model = _with_time_of_day(model, basis, replace(series, values=anomalies), missing)
     # Enough of the latest slots, and not the silence that may follow them.
     last = np.flatnonzero(~missing.all(axis=1))[-1] + 1
     latest = slice(max(0, last - int(max(_REFINED_SLOTS, FEWEST_DAYS * (day or 0)))), last)
     for _ in range(_REFINEMENTS):
-        model = refine(model, series[latest], (anomalies + cycle)[latest])
+        model = refine(model, series[latest], completed[latest])
     return model
 
 

@@ -1,0 +1,196 @@
+"""A vector autoregression about the mean daily profile.
+
+It learns its dynamics from the record, so it follows a structure's modes, and can draw on two
+dozen channels at once. It remembers only as many slots as its order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bridgefill.autoregression.fitting import fit_through_gaps
+from bridgefill.autoregression.model import Autoregression
+from bridgefill.cycle import look_up, mean_profile
+from bridgefill.forecast.base import Forecast, Predictor, Task
+from bridgefill.forecast.neighbours import Group, form_groups
+from bridgefill.forecast.scaling import FEWEST_READINGS, Scaling
+from bridgefill.parts import Part, nest, unnest
+from bridgefill.record import Floats, Gaps, Ints, Series, nearest_readings
+from bridgefill.threads import blocks, parallel_map
+
+_VERSION = 1
+_GROUP_MEMBERS = 28
+# Coefficients in one channel's equation, and the highest order. A missing cell costs as the square
+# of the first. The pilot only has to give the other methods a fair first guess at the gaps.
+_COEFFICIENTS, _ORDER = 300, 60
+_PILOT_COEFFICIENTS, _PILOT_ORDER = 80, 10
+_ROWS_PER_COEFFICIENT = 15
+# Each round of filling and fitting shrinks the harm of the first straight lines about fivefold.
+_PILOT_ROUNDS = 3
+# A longer record is fitted on this many slots, in stretches spread over it.
+_FITTED_SLOTS = 24_000
+_STRETCHES = 12
+# Memory grows with a gap's length, and the model has forgotten both edges long before this one.
+_LONGEST_GAP = 2000
+# A fill this many deviations from the mean shows a model that is unstable over so long a gap.
+_ABSURD = 1000
+
+
+@dataclass(frozen=True)
+class Var(Predictor):
+    scaling: Scaling
+    profile: Floats
+    """(phases, channels): the mean day, standardised, from midnight on the clock."""
+    groups: list[Group]
+    models: list[Autoregression]
+
+    @property
+    def channels(self) -> list[int]:
+        """Those that it models."""
+        return sorted(channel for group in self.groups for channel in group.owned)
+
+    def neighbours(self, channel: int) -> list[int]:
+        return [m for g in self.groups if channel in g.owned for m in g.members if m != channel]
+
+    def anomalies(self, series: Series, channels: list[int]) -> Floats:
+        """What the autoregressions work on."""
+        cycle = look_up(self.profile[:, channels], series.clock)
+        return self.scaling.standardise(series, channels).values - cycle
+
+    def complete(self, series: Series, seed: int | None = None) -> Floats:
+        """All channels, standardised, with the mean in every gap; or a draw, given a `seed`."""
+        completed = look_up(self.profile, series.clock)
+
+        def work(job: tuple[Group, Autoregression, slice]) -> None:
+            (owned, members), model, part = job
+            first = max(0, part.start - _LONGEST_GAP // 4)
+            values = self.anomalies(series[first : part.stop + _LONGEST_GAP // 4], members)
+            random = None if seed is None else np.random.default_rng([seed, owned[0], first])
+            filled = model.interpolate(values, False, random).mean[part.start - first :]
+            completed[part, owned] += filled[: part.stop - part.start, np.isin(members, owned)]
+
+        parts = blocks(len(series), _FITTED_SLOTS)
+        parallel_map(
+            work, [(*pair, part) for pair in zip(self.groups, self.models) for part in parts]
+        )
+        return completed
+
+    def forecast(self, series: Series, gaps: Gaps, forward: bool) -> Forecast:
+        anomaly, variance = np.full((2, gaps.length.sum()), np.nan)
+        before, after = nearest_readings(series.values, gaps)
+        # Looking forward, the gap's own end is all that may be known of what follows its start.
+        after = gaps.stop if forward else after
+        answerable = (after - before <= _LONGEST_GAP) & ((before >= 0) | (not forward))
+        answerable &= (before >= 0) | (after < len(series))
+
+        def work(job: tuple[Group, Autoregression, Ints]) -> None:
+            group, model, which = job
+            own, margin = gaps[which], 3 * model.order
+            first = max(0, before[which].min() - margin)
+            last = own.stop.max() if forward else after[which].max() + margin
+            values = self.anomalies(series[first:last], group.members)
+            if forward:
+                values[own.start[0] - first :] = np.nan
+            filled = model.interpolate(values)
+            at = own.cells[0] - first, np.searchsorted(group.members, own.cells[1])
+            cells = gaps.first_cell[which][own.owner] + own.depth
+            anomaly[cells], variance[cells] = filled.mean[at], filled.variance[at]
+
+        parallel_map(work, self._windows(gaps, np.flatnonzero(answerable), forward))
+        anomaly[np.abs(anomaly) > _ABSURD] = np.nan
+        slots, channels = gaps.cells
+        parts = {
+            "daily": look_up(self.profile, series.clock[slots], channels),
+            "short_memory": anomaly,
+        }
+        deviation = np.sqrt(variance) * self.scaling.scale[channels]
+        return Forecast(self.scaling.in_units(series, gaps, parts), deviation)
+
+    def _windows(
+        self, gaps: Gaps, which: Ints, forward: bool
+    ) -> Iterator[tuple[Group, Autoregression, Ints]]:
+        """Gaps that are solved together: near ones, or looking forward, those with one start."""
+        for group, model in zip(self.groups, self.models):
+            own = which[np.isin(gaps.channel[which], group.owned)]
+            apart = 0 if forward else 6 * model.order
+            for together in gaps[own].clusters(apart, 0 if forward else _LONGEST_GAP):
+                yield group, model, own[together]
+
+    def store(self) -> Part:
+        arrays = nest("scaling", self.scaling._asdict()) | {"profile": self.profile}
+        arrays |= {f"whitener{n}": model.whitener for n, model in enumerate(self.models)}
+        return Part("var", _VERSION, {"groups": [g._asdict() for g in self.groups]}, arrays)
+
+
+class Pilot:
+    """A low-order autoregression, and its first guess at the gaps, which several methods share.
+
+    Nothing is worked out until one of them asks.
+    """
+
+    def __init__(self, series: Series, seed: int) -> None:
+        self.series, self.seed = series, seed
+
+    @cached_property
+    def model(self) -> Var:
+        series = self.series
+        scaling = Scaling.measure(series.values)
+        values = scaling.standardise(series, range(series.values.shape[1])).values
+        blank = Var(scaling, mean_profile(values, series.clock, series.day), [], [])
+        sample = _sample(series)
+        usable = np.isfinite(values[sample]).sum(axis=0) >= FEWEST_READINGS
+        usable &= np.fmax.reduce(values[sample]) > np.fmin.reduce(values[sample])
+        groups = form_groups(values, np.flatnonzero(usable).tolist(), _GROUP_MEMBERS)
+
+        def fit_group(group: Group) -> Autoregression:
+            anomalies = blank.anomalies(series, group.members)[sample]
+            order = _order(anomalies, _PILOT_COEFFICIENTS, _PILOT_ORDER)
+            return fit_through_gaps(anomalies, order, _PILOT_ROUNDS)
+
+        return Var(scaling, blank.profile, groups, parallel_map(fit_group, groups))
+
+    @cached_property
+    def completed(self) -> tuple[Scaling, Series]:
+        """A scaling with the annual cycle, and the series on it, with a random draw in its gaps."""
+        drawn = replace(self.series, values=self.model.complete(self.series, self.seed))
+        return self.model.scaling.with_annual_cycle(drawn)
+
+
+def _sample(series: Series) -> Ints:
+    """The slots to fit on. The seams between its stretches count as outliers."""
+    read = np.flatnonzero(~np.isnan(series.values).all(axis=1))
+    if not len(read) or read[-1] - read[0] < _FITTED_SLOTS:
+        return np.arange(read[0], read[-1] + 1) if len(read) else np.arange(len(series))
+    length = _FITTED_SLOTS // _STRETCHES
+    starts = read[np.linspace(0, max(0, len(read) - length), _STRETCHES).astype(int)]
+    return np.unique(np.minimum(starts[:, None] + np.arange(length), read[-1]))
+
+
+def _order(values: Floats, coefficients: int, highest: int) -> int:
+    rows = np.count_nonzero(~np.isnan(values).all(axis=1))
+    affordable = min(rows / _ROWS_PER_COEFFICIENT, coefficients) / values.shape[1]
+    return int(np.clip(affordable, 2, highest))
+
+
+def fit(task: Task) -> Var:
+    series, (scaling, completed), sample = task.series, task.pilot.completed, _sample(task.series)
+    groups = [group for group in task.pilot.model.groups if set(group.owned) & set(task.targets)]
+    profile = mean_profile(completed.values, series.clock, series.day)
+    anomalies = completed.values[sample] - look_up(profile, series.clock[sample])
+
+    def fit_group(group: Group) -> Autoregression:
+        own = anomalies[:, group.members]
+        gappy = np.where(np.isnan(series.values[sample][:, group.members]), np.nan, own)
+        return fit_through_gaps(gappy, _order(gappy, _COEFFICIENTS, _ORDER), 0, own)
+
+    return Var(scaling, profile, groups, parallel_map(fit_group, groups))
+
+
+def restore(part: Part, device: str) -> Var:
+    groups = [Group(**group) for group in part.require(_VERSION).settings["groups"]]
+    models = [Autoregression(part.arrays[f"whitener{n}"]) for n in range(len(groups))]
+    return Var(Scaling(**unnest("scaling", part.arrays)), part.arrays["profile"], groups, models)
