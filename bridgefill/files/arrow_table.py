@@ -26,6 +26,17 @@ def _is_number(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
 
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Most of Arrow's functions do not take the view types that Polars and DuckDB write."""
+    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(
+        kind, kind
+    )
+
+
+def _cast(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    return table if table.schema.equals(schema) else table.cast(schema)
+
+
 def _within_limits(rows: int, columns: int) -> None:
     for what, count in (("rows", rows), ("columns", columns), ("cells", rows * columns)):
         within_limit(what, count)
@@ -34,7 +45,9 @@ def _within_limits(rows: int, columns: int) -> None:
 class ArrowTable(Table):
     def __init__(self, table: pa.Table, options: ReadOptions) -> None:
         _within_limits(*table.shape)
-        self.table, self.options, self.rows = table, options, table.num_rows
+        self.schema, self.options, self.rows = table.schema, options, table.num_rows
+        plain = [field.with_type(_without_views(field.type)) for field in table.schema]
+        self.table = _cast(table, pa.schema(plain, table.schema.metadata))
         self.names = tell_apart(table.column_names)
         self.units = [unit_in_name(name) for name in self.names]
         self.facts = {"format": "parquet"}
@@ -100,17 +113,22 @@ class ArrowTable(Table):
             taken = pa.array(source[order], mask=source[order] < 0)
             columns.append(pa.chunked_array(pieces, field.type).take(taken))
             fields[index] = field.with_nullable(field.nullable or columns[-1].null_count > 0)
-        return pa.Table.from_arrays(columns, schema=pa.schema(fields, self.table.schema.metadata))
+        table = pa.Table.from_arrays(columns, schema=pa.schema(fields, self.schema.metadata))
+        fields[: len(self.schema)] = map(pa.Field.with_type, fields, self.schema.types)
+        return _cast(table, pa.schema(fields, self.schema.metadata))
 
 
 def _typed(values: Array, kind: pa.DataType) -> pa.Array:
     """Values in a column's type. Times come as nanoseconds."""
     if pa.types.is_dictionary(kind):
         return _typed(values, kind.value_type).dictionary_encode().cast(kind)
-    if pa.types.is_temporal(kind):
+    if pa.types.is_temporal(kind) and values.dtype.kind == "i":
         zone = getattr(kind, "tz", None)
         base = pa.duration("ns") if pa.types.is_duration(kind) else pa.timestamp("ns", zone)
+        base = pa.time64("ns") if pa.types.is_time(kind) else base
         return pa.array(values, pa.int64()).view(base).cast(kind, safe=False)
+    if values.dtype == object and not is_text(kind) and not isinstance(values[0], str):
+        return pa.array(values, kind)
     if values.dtype.kind == "f" and pa.types.is_integer(kind):
         bounds = np.iinfo(kind.to_pandas_dtype())
         values = np.clip(values.round(), bounds.min, bounds.max)

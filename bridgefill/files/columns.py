@@ -1,4 +1,4 @@
-"""Which columns are channels, and whether one of the others names the sensor of each row."""
+"""Which columns are channels, and what the others are."""
 
 from __future__ import annotations
 
@@ -9,106 +9,46 @@ import numpy as np
 import pyarrow as pa
 
 from bridgefill.errors import InputError
-from bridgefill.files.arrow_table import is_text
 from bridgefill.files.numbers import Parsed
 from bridgefill.files.options import ReadOptions
+from bridgefill.files.sensors import Sensors, codes_of
 from bridgefill.files.table import Table
+from bridgefill.files.time_parts import repeats_the_time
+from bridgefill.files.times import Times, digits_format
 from bridgefill.record import NANOSECONDS, Bools, Floats, Ints
 
 ANNOTATIONS = ("_filled", "_lower", "_upper")
-_SENSOR_NAME = re.compile(r"sensor|channel|tag|variable|gauge|point|name|^id$|测点|传感器", re.I)
 _COUNTER_NAME = re.compile(
     r"^(#|n|nr|no|id|row|seq\w*|rn|scan|sample|序号)\W*$|record|index|^unnamed|^column \d", re.I
 )
 _STATUS_NAME = re.compile(
-    r"status|flag|quality|serial|(?<![a-z])(id|qc|code|state|error|alarm|reset)(?![a-z])", re.I
+    r"status|flag|quality|valid|approv|(?<![a-z])(qc|qn|code|state|error|alarm|reset)(?![a-z])",
+    re.I,
+)
+_IDENTIFIER_NAME = re.compile(r"serial|(?<![a-z])id(?![a-z])", re.I)
+# These may also begin a channel's name, as in station_pressure, so the number must never change.
+_PLACE_NAME = re.compile(r"station|(?<![a-z])(site|stn|logger|no|nr)(?![a-z])", re.I)
+_EVENT_NAME = re.compile(
+    r"(?<![a-z])(events?|button|comments?|remarks?|notes?|annotations?|messages?|info|marker|host|"
+    r"coupler|(dis)?connected|(at|de)tached|stopped|started|eof|end.of.file|(bad|good|low).battery|"
+    r"trigger(ed)?|alerts?|warnings?|x_value|bemerkung(en)?|kommentar|备注)(?![a-z])",
+    re.I,
 )
 # A lone compass letter marks a position, which is no reading.
 _DRESSED_NUMBER = re.compile(r"\(?[-+]?\d*[.,]\d+(\)|-|(?! ?[NSEW]$) ?[^\d\s.,:]{1,6})")
 _SECONDS_PER_UNIT = np.array([1e-9, 1e-6, 1e-3, 1, 60, 3600, 86_400])
-_MOST_SENSORS = 2000
 
 
-class Sensors(NamedTuple):
-    """Wide form is the case of one sensor, with no column."""
-
-    column: int | None
-    names: list[str]
-    of_row: Ints
-
-
-def find_sensors(
-    table: Table, wall: Ints, timed: Bools, skip: list[int], options: ReadOptions
-) -> Sensors:
-    def by(index: int) -> Sensors:
-        coded = (
-            table.column(index, np.flatnonzero(timed))
-            .cast(pa.string())
-            .fill_null("")
-            .dictionary_encode()
-        )
-        of_row = np.zeros(table.rows, np.int64)
-        of_row[timed] = coded.indices
-        return Sensors(index, coded.dictionary.to_pylist(), of_row)
-
-    wide = Sensors(None, [""], np.zeros(table.rows, np.int64))
-    if options.sensor_column:
-        return (
-            wide if options.sensor_column == "none" else by(table.index_of(options.sensor_column))
-        )
-    _, moment = np.unique(wall[timed], return_inverse=True)
-    repeated = moment.max() + 1 < 0.8 * len(moment)
-    named = [
-        i
-        for i, name in enumerate(table.names)
-        if _SENSOR_NAME.search(name) and len(table.names) < 8
-    ]
-    for index in [*named, *(range(len(table.names)) if repeated else ())]:
-        kind = table.head(index).type
-        if index in skip or not (is_text(kind) or pa.types.is_integer(kind)):
-            continue
-        values, words = table.numbers(index)
-        worded = words[timed].mean() > 0.9
-        if not (worded or (repeated and (values[timed] % 1 == 0).all())):
-            continue
-        sensors = by(index)
-        if not 2 <= len(sensors.names) <= min(_MOST_SENSORS, len(moment) / 3):
-            continue
-        pairs = len(np.unique(moment * len(sensors.names) + sensors.of_row[timed]))
-        # Whole numbers may just be readings, so they must tell nearly all rows apart.
-        if pairs > max(1.25 * (moment.max() + 1), 0.9 * len(moment) * (not worded)) or (
-            worded and index in named and _overlap(wall, timed, sensors)
-        ):
-            return sensors
-    return wide
+class Columns(NamedTuple):
+    channels: dict[int, Parsed]
+    passed_over: dict[str, str]
+    """By name, the reason."""
+    tags: list[int]
+    """Those that hold one value for each sensor, and say nothing of a reading's quality."""
 
 
-def _overlap(wall: Ints, timed: Bools, sensors: Sensors) -> bool:
-    """Whether the sensors take turns, each with a stamp of its own."""
-    turns = sensors.of_row[timed][np.argsort(wall[timed], kind="stable")]
-    return bool(np.mean(np.diff(turns) != 0) > 0.7)
-
-
-def align_sensors(instants: Ints, timed: Bools, sensors: Sensors) -> tuple[Ints, Ints]:
-    """One time for each round of readings, and how long after it each sensor is read."""
-    delays = np.zeros(len(sensors.names), np.int64)
-    if sensors.column is None:
-        return instants, delays
-    own = [np.unique(instants[timed & (sensors.of_row == k)]) for k in range(len(delays))]
-    lead = max(own, key=len)
-    if len(lead) < 2:
-        return instants, delays
-    step = int(np.median(np.diff(lead)))
-    for sensor, times in enumerate(own):
-        behind = times - lead[np.maximum(lead.searchsorted(times, side="right") - 1, 0)]
-        behind = (behind + step // 2) % step - step // 2
-        delays[sensor] = np.quantile(behind, 0.5, method="lower")
-    distinct, which = np.unique((instants - delays[sensors.of_row])[timed], return_inverse=True)
-    finest = min(step, np.quantile(np.diff(lead), 0.02))
-    opens = np.r_[True, np.diff(distinct) > finest / 4]
-    aligned = instants.copy()
-    aligned[timed] = distinct[opens][np.cumsum(opens) - 1][which]
-    return aligned, delays
+def _words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
 
 
 def _bookkeeping(name: str, values: Floats, seconds: Floats) -> str | None:
@@ -118,7 +58,7 @@ def _bookkeeping(name: str, values: Floats, seconds: Floats) -> str | None:
         return "filled on its first row only"
     readings = values[known]
     whole = bool(len(readings)) and not (readings % 1).any()
-    if whole and _STATUS_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)):
+    if whole and (_STATUS_NAME.search(_words(name)) or _IDENTIFIER_NAME.search(_words(name))):
         return "a status or identifier"
     if len(readings) < 3:
         return None
@@ -147,10 +87,49 @@ def _is_misspelt(table: Table, index: int, unread: Bools, numbers: int) -> bool:
     )
 
 
+def _is_fixed(table: Table, index: int, rows: Ints, sensors: Sensors) -> bool:
+    """Whether each sensor has one value in this column throughout."""
+    kind = table.head(index).type
+    if (
+        pa.types.is_nested(kind)
+        or "binary" in str(kind)
+        or len(table.head(index).unique()) > 3 * len(sensors.names)
+    ):
+        return False
+    coded = codes_of(table, index, rows)
+    pairs = np.unique(sensors.of_row[rows] * len(coded.dictionary) + coded.indices.to_numpy())
+    return len(pairs) == len(sensors.names) and coded.dictionary.to_pylist() != [""]
+
+
+def _says_no_measurement(
+    table: Table, index: int, parsed: Parsed, times: Times, rows: Ints
+) -> str | None:
+    """Why a column of whole numbers is a time or an identifier."""
+    values = parsed.values[rows]
+    if np.isnan(values).any() or (values % 1).any():
+        return None
+    some = rows[:: 1 + len(rows) // 500]
+    if times.unit is None and repeats_the_time(table, index, parsed.values[some], times.wall[some]):
+        return "a second time column"
+    if values.min() > 1e5 and np.ptp(values) and digits_format(table, index):
+        return "a second time column"
+    zero_led = values[0] and re.match(r"0\d", str(table.column(index, rows[:1])[0]))
+    names_a_place = zero_led or _PLACE_NAME.search(_words(table.names[index]))
+    return "a status or identifier" if names_a_place and not np.ptp(values) else None
+
+
+def _holds_no_readings(table: Table, index: int, rows: Ints, sensors: Sensors) -> bool:
+    """Whether a column is blank because it is for events or remarks. Any other blank column of a
+    wide table is a sensor that did not report, which the user must hear of."""
+    name, column = _words(table.names[index]), table.column(index, rows)
+    blank = column.null_count == len(column) or column.unique().to_pylist() == [""]
+    return blank and bool(sensors.columns or _EVENT_NAME.search(name) or _STATUS_NAME.search(name))
+
+
 def sort_columns(
-    table: Table, instants: Ints, timed: Bools, skip: list[int], options: ReadOptions
-) -> tuple[dict[int, Parsed], dict[str, str]]:
-    """The channels' columns with their numbers, and why each other column is passed over."""
+    table: Table, times: Times, instants: Ints, timed: Bools, sensors: Sensors, options: ReadOptions
+) -> Columns:
+    skip = [*times.columns, *sensors.columns]
     ignored, included = (
         {table.index_of(name) for name in names} for names in (options.ignore, options.include)
     )
@@ -181,9 +160,18 @@ def sort_columns(
             table, index, parsed.unread & timed, int(numbers)
         ):
             reason = "text"
-        elif not numbers and ((among_text and channels) or re.fullmatch(r"column \d+", name)):
+        elif not numbers and (
+            (among_text and channels)
+            or re.fullmatch(r"column \d+", name)
+            or _holds_no_readings(table, index, order, sensors)
+        ):
             reason = "empty"
-        elif words <= numbers and (reason := _bookkeeping(name, parsed.values[order], seconds)):
+        elif sensors.columns and words <= numbers and _is_fixed(table, index, order, sensors):
+            reason, doubted[index] = "a tag of each sensor", parsed
+        elif words <= numbers and (
+            reason := _bookkeeping(name, parsed.values[order], seconds)
+            or _says_no_measurement(table, index, parsed, times, order)
+        ):
             doubted[index] = parsed
         among_text = reason in ("text", "empty") and (among_text or reason == "text")
         if reason:
@@ -191,8 +179,16 @@ def sort_columns(
         else:
             channels[index] = parsed
     if not channels and len(doubted) == len(passed) == 1:  # the only column must be the reading
-        return doubted, {}
+        return Columns(doubted, {}, sensors.columns)
     if not channels:
         found = "; ".join(f"{name!r} is {reason}" for name, reason in list(passed.items())[:3])
         raise InputError(f"no numeric column to fill{found and ': ' + found}")
-    return channels, passed
+    read = tuple(table.names[index] for index in channels)
+    tags = [
+        index
+        for index, name in enumerate(table.names)
+        if name in passed and index not in ignored and passed[name] != "an annotation of fills"
+        if not _STATUS_NAME.search(_words(name)) and not name.startswith(read)
+        if passed[name] != "a second time column" and _is_fixed(table, index, order, sensors)
+    ]
+    return Columns(channels, passed, [*sensors.columns, *tags])

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bridgefill.files.limits import within_limit
-from bridgefill.files.times import DAY_NS
+from bridgefill.files.months import MONTH_NS, month_of, months_apart, same_day_in
+from bridgefill.files.times import DAY_NS, zone_offsets
+from bridgefill.files.zones import may_be_clock_change
 from bridgefill.record import NANOSECONDS, Bools, Floats, Ints, Stretch
 
 _MOST_INTERVALS = 6
@@ -17,6 +19,9 @@ _REGULAR_SHARE = 0.7
 _RUN_OF_A_MULTIPLE = 12
 _RUN = 3
 _HOUR_NS = 3600 * NANOSECONDS
+# A gap of over this many slots, and this many times the rows, is never filled. It gets one slot.
+_JUMP_SLOTS = 10_000
+_JUMP_OVER_ROWS = 5
 
 
 class Grid(NamedTuple):
@@ -78,14 +83,71 @@ def _local_intervals(steps: Floats) -> Floats:
     return local
 
 
-def build_grid(times: Ints, interval: float | None = None) -> Grid:
-    """For rising, distinct times. Each keeps its own stamp; only absent rows get new ones."""
+def _through_silences(local: Floats, times: Ints, read: Bools) -> Floats:
+    """Where the fast channels fall silent, the rows that remain come at the slow channels' usual
+    pace. That is an outage, and the interval before it still holds."""
+    starts = np.flatnonzero(np.diff(local, prepend=0))
+    for before, start, stop in zip(starts, starts[1:], [*starts[2:], len(local)]):
+        if local[start] < 1.5 * local[start - 1]:
+            continue
+        earlier, now = read[before : start + 1], read[start + 1 : stop]
+        paces = np.array(
+            [
+                np.median(np.diff(own))
+                if len(own := times[before : start + 1][column]) > 1
+                else np.nan
+                for column in earlier.T
+            ]
+        )
+        fast, alive = paces < 0.75 * local[start], now.mean(axis=0) > 0.5
+        if fast.any() and alive.any() and not (fast & alive).any():
+            local[start:stop] = local[start - 1]
+    return local
+
+
+def _monthly_grid(times: Ints, apart: int) -> Grid:
+    months = month_of(times)
+    slots = (months - months[0]) // apart
+    every = same_day_in(np.arange(months[0], months[-1] + 1, apart), times)
+    every[slots] = times
+    return Grid(every, slots, (Stretch(0, len(every), apart * MONTH_NS / NANOSECONDS),))
+
+
+def times_beyond(times: Ints, step: float, count: int, zone: Any = None) -> Ints:
+    """The `count` times that follow a grid's last, or for a negative count, precede its first."""
+    ahead, edge = (np.arange(1, count + 1), -1) if count >= 0 else (np.arange(count, 0), 0)
+    if zone is not None and step * NANOSECONDS >= 23 * _HOUR_NS:
+        return _in_utc(times_beyond(times + zone_offsets(times, zone), step, count), zone)
+    if apart := months_apart(times):
+        return same_day_in(month_of(times)[edge] + apart * ahead, times)
+    grain = np.gcd.reduce(np.diff(times))
+    return times[edge] + np.round(ahead * (step * NANOSECONDS / grain)).astype(np.int64) * grain
+
+
+def _in_utc(wall: Ints, zone: Any) -> Ints:
+    return wall - zone_offsets(wall - zone_offsets(wall, zone), zone)
+
+
+def build_grid(
+    times: Ints, interval: float | None = None, read: Bools | None = None, zone: Any = None
+) -> Grid:
+    """For rising, distinct times. Each keeps its own stamp; only absent rows get new ones.
+
+    `read` says which channels have a reading at each time. Days and months are those of `zone`.
+    """
     steps = np.diff(times)
-    local = (
-        np.full(len(steps), interval * NANOSECONDS)
-        if interval
-        else _local_intervals(steps.astype(float))
-    )
+    if zone is not None and steps.min() >= 23 * _HOUR_NS:
+        grid = build_grid(times + zone_offsets(times, zone), interval, read)
+        instants = _in_utc(grid.times, zone)
+        instants[grid.slots] = times
+        return grid._replace(times=instants)
+    if not interval and (apart := months_apart(times)):
+        return _monthly_grid(times, apart)
+    if interval:
+        local = np.full(len(steps), interval * NANOSECONDS)
+    else:
+        local = _local_intervals(steps.astype(float))
+        local = local if read is None else _through_silences(local, times, read)
     ratio = steps / local
     count = np.maximum(np.floor(ratio + 0.45), 1)
     on_grid = np.abs(ratio - count) < _OFF_GRID
@@ -93,23 +155,31 @@ def build_grid(times: Ints, interval: float | None = None) -> Grid:
     proven = on_grid if len(steps) >= 30 else np.abs(ratio - count) < _OFF_GRID / 2
     if not interval and proven.mean() < _REGULAR_SHARE:
         return Grid(times, np.arange(len(times)), (Stretch(0, len(times), np.nan),))
-    within_limit(
-        "absent rows", int(count.sum()) - len(steps), "check the clock, or give --interval"
-    )
-    slots = np.r_[0, np.cumsum(count.astype(np.int64))]
-    owner = np.repeat(np.arange(len(steps)), np.diff(slots))
     # A shift of phase is more than the clock's jitter, and comes after an outage.
     jitter = np.quantile(np.abs(ratio - count)[on_grid], 0.95) if on_grid.any() else 0
     shifted = np.abs(ratio - count) > np.minimum(
         _OFF_GRID, 0.02 + 3 * jitter + 1e-3 * count * (jitter > 0)
     )
+    jumps = count > max(_JUMP_SLOTS, _JUMP_OVER_ROWS * len(times))
+    count[jumps], shifted[jumps] = 2, False
+    within_limit(
+        "absent rows", int(count.sum()) - len(steps), "check the clock, or give --interval"
+    )
+    slots = np.r_[0, np.cumsum(count.astype(np.int64))]
+    owner = np.repeat(np.arange(len(steps)), np.diff(slots))
     pace = np.where(shifted, local, steps / count)
     grain = int(np.gcd.reduce(steps if not interval else np.r_[steps, round(local[0])]))
     ahead = np.round((np.arange(len(owner)) - slots[owner]) * pace[owner] / grain).astype(np.int64)
     new = np.r_[True, local[1:] != local[:-1]]
     new[1:] |= (shifted & (count > 1))[:-1]
-    edges = np.r_[slots[:-1][new], slots[-1] + 1].tolist()
-    stretches = tuple(map(Stretch, edges, edges[1:], (local[new] / NANOSECONDS).tolist()))
+    begins = dict(zip(slots[:-1][new].tolist(), (local[new] / NANOSECONDS).tolist()))
+    for jump in np.flatnonzero(jumps).tolist():
+        begins[int(slots[jump]) + 1] = np.nan
+        begins.setdefault(int(slots[jump]) + 2, local[jump] / NANOSECONDS)
+    edges = sorted(begins)
+    stretches = tuple(
+        map(Stretch, edges, [*edges[1:], int(slots[-1]) + 1], [begins[edge] for edge in edges])
+    )
     return Grid(np.r_[times[owner] + ahead * grain, times[-1]], slots, stretches)
 
 
@@ -145,6 +215,15 @@ def plausible(times: Ints) -> Bools:
     return (cluster >= kept[0]) & (cluster <= kept[-1])
 
 
+def clock_jumps(grid: Grid) -> list[tuple[int, float]]:
+    """The slots that each stand for a gap far too long to fill, and its length in seconds."""
+    return [
+        (start, (grid.times[stop] - grid.times[start - 1]) / NANOSECONDS)
+        for start, stop, step in grid.stretches[1:-1]
+        if np.isnan(step)
+    ]
+
+
 def skipped_hours(grid: Grid) -> list[tuple[int, int]]:
     """Absent slots that are just what a spring clock change leaves: one hour, early on a Sunday."""
     times, found = grid.times[grid.slots], []
@@ -153,8 +232,7 @@ def skipped_hours(grid: Grid) -> list[tuple[int, int]]:
         first, step = grid.times[start], grid.times[start] - times[index]
         if abs(times[index + 1] - first - _HOUR_NS) > step / 4 or step > 1.1 * _HOUR_NS:
             continue
-        day = np.datetime64(int(first + step // 4), "ns").astype("datetime64[s]").item()
         on_the_hour = (first + step // 4) % _HOUR_NS <= 1.25 * step
-        if on_the_hour and day.weekday() == 6 and day.hour < 4 and day.month in (3, 4, 9, 10):
+        if on_the_hour and may_be_clock_change(int(first + step // 4)):
             found.append((int(start), int(stop)))
     return found

@@ -3,39 +3,45 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from bridgefill.errors import InputError
-from bridgefill.files.columns import align_sensors, find_sensors, sort_columns
-from bridgefill.files.grid import build_grid, plausible, scheduled, skipped_hours
+from bridgefill.files import coarse
+from bridgefill.files.codes import logger_codes
+from bridgefill.files.columns import sort_columns
+from bridgefill.files.grid import Grid, build_grid, clock_jumps, plausible, scheduled, skipped_hours
 from bridgefill.files.limits import within_limit
-from bridgefill.files.numbers import Parsed, is_number, logger_codes
+from bridgefill.files.numbers import Parsed, is_number
 from bridgefill.files.options import ReadOptions
 from bridgefill.files.reading import Reading
+from bridgefill.files.sensors import Sensors, align_sensors, find_sensors
 from bridgefill.files.table import Table, tell_apart
 from bridgefill.files.time_column import read_times
 from bridgefill.files.times import NO_TIME, Times
-from bridgefill.files.zones import localise
-from bridgefill.lengths import seconds
-from bridgefill.record import Bools, Floats, Gaps, Ints, Record
+from bridgefill.files.zones import localise, may_be_clock_change, zone_name
+from bridgefill.lengths import duration, seconds
+from bridgefill.record import Bools, Floats, Gaps, Ints, Record, runs
 
 CLOCK_CHANGE = "looks like a daylight-saving clock change; give --timezone (UTC if it is not)"
 UNREAD_TEXT = "holds text that is no number; name it with --missing to have it filled"
+NO_COLUMN = "lies under a header that has no column for this channel"
+CLOCK_JUMP = "the clock jumps by {}, far more than the record holds"
 
 
 def _refuse_untimed_readings(table: Table, times: Times, timed: Bools, read: Bools) -> None:
     """A reading whose time cannot be read would pass for a gap. Totals at the foot are fine."""
     last = np.flatnonzero(timed)[-1]
-    for row in np.flatnonzero(read & ~timed):
+    for row in np.flatnonzero(read & ~timed) if times.columns else ():
         text = str(
             table.column(times.columns[0], np.array([row])).cast(pa.string())[0].as_py() or ""
         )
         if (
             (row < last or re.match(r"\d", text))
             and not text.startswith("#")
-            and not table.repeats_the_head(row)
+            and not table.is_aside(row)
         ):
             raise InputError(
                 f"{table.place(row)}: cannot read the time {text!r} as {times.format}; "
@@ -65,27 +71,27 @@ def _first_of_each_slot(slots: Ints, values: Floats, out: Floats) -> Ints:
     return read[out[slots[read]] != values[read]]
 
 
-def interpret(table: Table, options: ReadOptions) -> Reading:
-    if table.rows < 2 or not table.names:
-        raise InputError("fewer than two rows of readings")
-    times = read_times(table, options)
-    timed = times.wall != NO_TIME
-    if not timed.any():
-        raise InputError(
-            f"no time in column {table.names[times.columns[0]]!r} reads as {times.format}"
-        )
-    sensors = find_sensors(table, times.wall, timed, times.columns, options)
-    if options.timezone:
-        times = localise(times, options.timezone, sensors.of_row, table)
-    instants, delays = align_sensors(times.instants, timed, sensors)
-    skip = times.columns if sensors.column is None else [*times.columns, sensors.column]
-    columns, passed_over = sort_columns(table, instants, timed, skip, options)
-    read = np.zeros(table.rows, bool)
-    for index, parsed in columns.items():
-        read |= ~np.isnan(parsed.values)
-        _refuse_misspelt_numbers(table, index, parsed, timed)
-    _refuse_untimed_readings(table, times, timed, read)
+def _for_this_file(table: Table, options: ReadOptions) -> ReadOptions:
+    """Without the names of columns that only other files of its site have."""
+    there = {*table.names, "none"}
+    return replace(
+        options,
+        ignore=tuple(name for name in options.ignore if name in table.names),
+        include=tuple(name for name in options.include if name in table.names),
+        sensor_column=options.sensor_column if options.sensor_column in there else None,
+    )
 
+
+def _place_rows(
+    times: Times,
+    instants: Ints,
+    sensors: Sensors,
+    columns: dict[int, Parsed],
+    interval: float | None,
+) -> tuple[Grid, Ints, Bools, Times]:
+    """The grid, each row's slot, the rows with a plausible time, and the times, which are made
+    finer where several readings share a stamp."""
+    timed = times.wall != NO_TIME
     distinct, moment = np.unique(instants[timed], return_inverse=True)
     if len(distinct) < 2:
         raise InputError("fewer than two different times; check --time-column")
@@ -93,20 +99,79 @@ def interpret(table: Table, options: ReadOptions) -> Reading:
         raise InputError(
             "the times span more than 250 years; check --time-column and --time-format"
         )
+    within_limit(
+        "cells",
+        len(distinct) * len(sensors.names) * len(columns),
+        "check the clock, or split the file",
+    )
+    read = np.zeros((len(distinct), len(sensors.names) * len(columns)), bool)
+    for column, parsed in enumerate(columns.values()):
+        known = ~np.isnan(parsed.values[timed])
+        read[moment[known], sensors.of_row[timed][known] * len(columns) + column] = True
     sane = plausible(distinct)
     on_grid = sane.copy()
-    on_grid[sane] = scheduled(distinct[sane], (np.bincount(moment, read[timed]) > 0)[sane])
+    on_grid[sane] = scheduled(distinct[sane], read.sum(axis=1)[sane] > 0)
     if on_grid.sum() < 2:
         raise InputError("fewer than two plausible times; check --time-column")
-    grid = build_grid(distinct[on_grid], seconds(options.interval) if options.interval else None)
-    slot_of_row, placed = np.full(table.rows, -1), timed.copy()
-    slot_of_row[timed] = np.where(on_grid, grid.slots[np.maximum(np.cumsum(on_grid) - 1, 0)], -1)[
-        moment
-    ]
+    rows, placed = np.flatnonzero(timed)[on_grid[moment]], timed.copy()
     placed[timed] = sane[moment]
+    readings = [parsed.values for parsed in columns.values()]
+    ranks = coarse.ranks_within_stamps(instants, rows, sensors.of_row, readings, bool(interval))
+    grid = build_grid(
+        distinct[on_grid], interval if ranks is None else None, read[on_grid], times.zone
+    )
+    slot_of_row = np.full(len(timed), -1)
+    slot_of_row[rows] = grid.slots[(np.cumsum(on_grid) - 1)[moment[on_grid[moment]]]]
+    if ranks is None:
+        return grid, slot_of_row, placed, times
+    finer, slot_of_row[rows] = coarse.subdivide(grid, slot_of_row[rows], ranks[rows])
+    within = np.zeros(len(timed), np.int64)
+    within[rows] = finer.times[slot_of_row[rows]] - instants[rows]
+    return finer, slot_of_row, placed, coarse.finer_times(times, within, grid)
+
+
+def _in_every_channel(spans: list[tuple[int, int]], channels: int) -> Gaps:
+    return Gaps.of([(channel, *span) for span in spans for channel in range(channels)])
+
+
+def _without_a_cell(
+    table: Table, origins: list[tuple[int, int]], slot_of_row: Ints, values: Floats
+) -> Gaps:
+    """The slots of rows whose header lacks a channel's column."""
+    found = []
+    for channel, (index, _) in enumerate(origins):
+        if not (there := table.has_cell(index)).all():
+            lacking = np.zeros(values.shape[1], bool)
+            lacking[slot_of_row[~there & (slot_of_row >= 0)]] = True
+            found += [(channel, *run) for run in zip(*runs(lacking & np.isnan(values[channel])))]
+    return Gaps.of(found)
+
+
+def interpret(table: Table, options: ReadOptions, partial: bool = False) -> Reading:
+    if table.rows < 2 or not table.names:
+        raise InputError("fewer than two rows of readings")
+    options = _for_this_file(table, options) if partial else options
+    times = read_times(table, options)
+    timed = times.wall != NO_TIME
+    if not timed.any():
+        where = " + ".join(repr(table.names[index]) for index in times.columns)
+        raise InputError(f"no time in column {where} reads as {times.format}")
+    sensors = find_sensors(table, times.wall, timed, times.columns, options)
+    coarse.refuse_twelve_hour_clock(table, times, sensors.of_row)
+    if options.timezone:
+        times = localise(times, options.timezone, sensors.of_row, table)
+    instants, delays = align_sensors(times.instants, timed, sensors)
+    columns, passed_over, tags = sort_columns(table, times, instants, timed, sensors, options)
+    read = np.zeros(table.rows, bool)
+    for index, parsed in columns.items():
+        read |= ~np.isnan(parsed.values)
+        _refuse_misspelt_numbers(table, index, parsed, timed)
+    _refuse_untimed_readings(table, times, timed, read)
+    within_limit("columns", len(sensors.names) * len(columns))
+    interval = seconds(options.interval) if options.interval else None
+    grid, slot_of_row, placed, times = _place_rows(times, instants, sensors, columns, interval)
 
     origins = [(index, sensor) for sensor in range(len(sensors.names)) for index in columns]
-    within_limit("columns", len(origins))
     within_limit("cells", len(grid.times) * len(origins), "check the clock, or split the file")
     values = np.full((len(origins), len(grid.times)), np.nan)
     codes, unread, conflicts, rows = [], [], set(), np.empty(0, np.int64)
@@ -125,11 +190,15 @@ def interpret(table: Table, options: ReadOptions) -> Reading:
         ]
     hours = skipped_hours(grid) if times.offset is None and not times.unit else []
     barred = {
-        CLOCK_CHANGE: Gaps.of(
-            [(channel, *hour) for hour in hours for channel in range(len(origins))]
-        ),
+        CLOCK_CHANGE: _in_every_channel(hours, len(origins)),
         UNREAD_TEXT: Gaps.of(unread),
+        NO_COLUMN: _without_a_cell(table, origins, slot_of_row, values),
     }
+    for slot, span in clock_jumps(grid):
+        reason = CLOCK_JUMP.format(duration(span))
+        barred[reason] = barred.get(reason, Gaps.of([])) + _in_every_channel(
+            [(slot, slot + 1)], len(origins)
+        )
     names = [
         "/".join(
             filter(
@@ -151,9 +220,20 @@ def interpret(table: Table, options: ReadOptions) -> Reading:
         grid.stretches,
         not times.unit,
         barred,
+        zone_name(times),
     )
     reading = Reading(
-        table, times, sensors, delays, record, slot_of_row, placed, origins, passed_over, codes
+        table,
+        times,
+        sensors,
+        delays,
+        record,
+        slot_of_row,
+        placed,
+        origins,
+        passed_over,
+        codes,
+        tags,
     )
     _take_notes(reading, timed, sorted(conflicts))
     return reading
@@ -163,8 +243,14 @@ def _take_notes(reading: Reading, timed: Bools, conflicts: list[int]) -> None:
     table, notes = reading.table, reading.notes
     if np.isnan(reading.record.step):
         notes.append("the rows have no regular interval, so nothing is filled; --interval sets one")
+    if reading.times.within is not None:
+        notes.append(
+            "several rows share each stamp; they are taken as evenly spaced, and the ledger gives "
+            "each its own time"
+        )
     if conflicts:
         naive = reading.times.offset is None and reading.record.dated
+        naive &= any(map(may_be_clock_change, reading.times.wall[conflicts[:1000]].tolist()))
         notes.append(
             f"{len(conflicts)} row(s) repeat a timestamp with different values, first at "
             f"{table.place(conflicts[0])}; all are kept, and the earlier one is used"
@@ -180,5 +266,4 @@ def _take_notes(reading: Reading, timed: Bools, conflicts: list[int]) -> None:
                 f"{rows.sum()} row(s) {what}, first at {table.place(rows.argmax())}; "
                 "left as they are"
             )
-    if table.facts.get("last_line_cut"):
-        notes.append("the last line is cut short; it is kept, but not read")
+    notes += table.notes()

@@ -17,11 +17,15 @@ from bridgefill.record import Array, Bools, Floats
 _WORDS = r"""nan -nan +nan na n/a n.a. <na> null none nil n.c. nc - -- --- ---- – — \n
 inf +inf -inf infinity -infinity #n/a #nv #value! #div/0! #num! #ref!"""
 MISSING_WORDS = frozenset(["", *_WORDS.split()])
-_LOGGER_CODES = np.array([6999, 7999, 9999, 99999, 999999, 1000000], float)
-_OVERFLOW = 1e30
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _PARTS = re.compile(r"[-+−]?([\d.,' \xa0\u202f]*?)(?:[.,](\d*))?(?:([eE])([-+]?\d+))?")
+# Accounts write -0.6 as (0.6) or 0.6-.
+_BOOKED_NEGATIVE = r"(?m)^(?:\((\d[^()\n]*|[.,]\d+)\)|([\d.,' ]*\d)-)$"
 SAMPLE = 1500
+
+
+def with_minus(text: str) -> str:
+    return re.sub(_BOOKED_NEGATIVE, r"-\1\2", text) if ")" in text or "-" in text else text
 
 
 def sample(strings: pa.Array) -> list[str]:
@@ -44,7 +48,7 @@ def decimal_votes(cells: Sequence[str]) -> tuple[int, int]:
 
     1,234 says nothing: its comma may group thousands.
     """
-    text = "\n".join(cells)
+    text = with_minus("\n".join(cells))
 
     def certain(mark: str, other: str) -> int:
         grouped = rf"\d{{1,3}}(?:[{other}' \xa0\u202f]\d{{3}})+[{mark}]\d+"
@@ -81,6 +85,7 @@ def parse_numbers(strings: pa.Array, decimal: str, missing: Sequence[str] = ()) 
     except pa.ArrowInvalid:
         groups = r"[%s' \x{a0}\x{202f}]" % ("." if decimal == "," else ",")
         strings = pc.replace_substring(strings, "−", "-")
+        strings = pc.replace_substring_regex(strings, _BOOKED_NEGATIVE[4:], r"-\1\2")
         grouped = pc.match_substring_regex(
             strings, rf"^[-+]?\d{{1,3}}({groups}\d{{3}})+([{decimal}]\d*)?$"
         )
@@ -92,28 +97,6 @@ def parse_numbers(strings: pa.Array, decimal: str, missing: Sequence[str] = ()) 
         )
     unread = flags(pc.and_not(numbers.is_null(), absent))
     return Parsed(finite(numbers), unread)
-
-
-def logger_codes(values: Floats) -> Bools:
-    """Error codes far outside the other readings, or piled up beyond all of them."""
-    size = np.abs(values)
-    found = size >= _OVERFLOW
-    if not (size >= 999).any():
-        return found
-    suspect = np.isin(size, _LOGGER_CODES) | (values == -999)
-    if not suspect.any():
-        return found
-    rest = values[~suspect & ~found & ~np.isnan(values)]
-    if not len(rest):
-        return found | suspect
-    low, high = np.quantile(rest, [0.01, 0.99])
-    repeats = len(rest) / len(np.unique(rest))
-    for code, count in zip(*np.unique(values[suspect], return_counts=True)):
-        far = max(low - code, code - high) > max(high - low, 0.01 * abs(code))
-        piled = count > 2 * repeats and not rest.min() <= code <= rest.max()
-        if far or (piled and high - low > 0.1 * abs(code)):
-            found |= values == code
-    return found
 
 
 @dataclass(frozen=True)
@@ -128,11 +111,15 @@ class NumberStyle:
     """Significant digits."""
     exponent: str = ""
     """The letter, if the column is in scientific notation."""
+    negative: str = "-{}"
+    width: int = 0
+    """Digits before the decimal mark, if zeros pad them."""
 
     @classmethod
     def of(cls, cells: Sequence[str], decimal: str) -> NumberStyle:
         grouping = "." if decimal == "," else ","
-        ungrouped = (re.sub(rf"[{grouping}](?=\d{{3}})", "", cell) for cell in cells)
+        text = "\n".join(cells)
+        ungrouped = re.sub(rf"[{grouping}](?=\d{{3}})", "", with_minus(text)).split("\n")
         parts = [m.groups("") for m in map(_PARTS.fullmatch, ungrouped) if m and (m[1] or m[2])]
         if not parts:
             return cls(decimal)
@@ -147,7 +134,16 @@ class NumberStyle:
             len(fraction) for _, fraction, power, _ in parts if fraction[-1:] == "0" and not power
         ]
         fewest = statistics.mode(padded) if padded else min(places)
-        return cls(decimal, min(fewest, 17), min(max(places), 40), digits if digits >= 4 else 17)
+        booked = re.search(_BOOKED_NEGATIVE, text)
+        zero_led = [len(whole) for whole, *_ in parts if len(whole) > 1 and whole[0] == "0"]
+        return cls(
+            decimal,
+            min(fewest, 17),
+            min(max(places), 40),
+            digits if digits >= 4 else 17,
+            negative="-{}" if not booked else "({})" if booked[1] else "{}-",
+            width=min(zero_led, default=0),
+        )
 
     def _plain(self, value: float) -> str:
         if self.exponent:
@@ -160,7 +156,12 @@ class NumberStyle:
         return f"{whole}.{fraction}" if fraction else whole
 
     def spell(self, value: float) -> str:
-        return "" if np.isnan(value) else self._plain(value).replace(".", self.decimal)
+        if np.isnan(value):
+            return ""
+        text = self._plain(value)
+        whole, point, fraction = text.lstrip("-").partition(".")
+        size = whole.zfill(self.width) + self.decimal * bool(point) + fraction
+        return self.negative.format(size) if text.startswith("-") else size
 
     def rounded(self, values: Array) -> Floats:
         """The values as they read back once they are spelled."""

@@ -12,10 +12,15 @@ from bridgefill.settings import Checked, option
 @dataclass(frozen=True)
 class ReadOptions(Checked):
     encoding: str | None = option(None, "Text encoding, such as cp1252 or gbk.", metavar="NAME")
-    separator: str | None = option(None, "Cell separator: one character, or 'tab'.", metavar="CHAR")
+    separator: str | None = option(
+        None, "Cell separator: one character, 'tab' or 'space'.", metavar="CHAR"
+    )
     decimal: Literal[".", ","] | None = option(None, "Decimal mark.")
+    sheet: str | None = option(None, "Workbook sheet that holds the readings.", metavar="NAME")
     header_line: int | None = option(None, "Line that holds the column names; 0 if none.", min=0)
-    time_column: str | None = option(None, "Column that holds the time.", metavar="NAME")
+    time_column: str | None = option(
+        None, "Column that holds the time; 'none' if the rows are samples.", metavar="NAME"
+    )
     time_format: str | None = option(
         None,
         "A strptime format; epoch-s or epoch-ms; or ms, s, min, h or d for elapsed time.",

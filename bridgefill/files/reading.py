@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from bridgefill.errors import InputError
-from bridgefill.files.columns import Sensors
+from bridgefill.files.grid import times_beyond
 from bridgefill.files.limits import LIMITS, within_limit
+from bridgefill.files.sensors import Sensors
 from bridgefill.files.table import Table
 from bridgefill.files.times import Times, zone_offsets
+from bridgefill.files.zones import offset_label
 from bridgefill.lengths import seconds
-from bridgefill.record import NANOSECONDS, Array, Bools, Floats, Index, Ints, Record, Stretch
+from bridgefill.record import DAY, NANOSECONDS, Array, Bools, Floats, Index, Ints, Record, Stretch
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Reading:
     passed_over: dict[str, str]
     codes: list[tuple[Ints, Floats]]
     """For each channel, the slots that held a logger code, and the codes."""
+    tags: list[int]
+    """Columns that say whose readings a row holds, and that a new row therefore repeats."""
     notes: list[str] = field(default_factory=list)
 
     def cells_of(self, channel: Index) -> tuple[int, Ints | None]:
@@ -75,7 +79,7 @@ class Reading:
         if self.times.offset is None:
             return text
         distinct, which = np.unique(offsets // (60 * NANOSECONDS), return_inverse=True)
-        zones = [f"{'-' if m < 0 else '+'}{abs(m) // 60:02d}:{abs(m) % 60:02d}" for m in distinct]
+        zones = [offset_label(minutes) for minutes in distinct]
         return np.char.add(text, np.array(zones, str)[which])
 
     def label(self, slot: int) -> str:
@@ -92,6 +96,8 @@ class Reading:
         except (ValueError, OverflowError) as error:
             example = self.label(len(self.record.times) - 1)
             raise InputError(f"cannot read the time {text!r}; write it like {example}") from error
+        if moment.tz is None and self.times.local_zone:
+            moment = moment.tz_localize(self.times.local_zone, True, "shift_forward")
         if moment.tz is None:
             guess = np.array([moment.value])
             return int((guess - self.offsets(guess - self.offsets(guess)))[0])
@@ -108,32 +114,25 @@ class Reading:
             if is_duration
             else (self.instant_of(text) - int(record.times[-1])) / NANOSECONDS
         )
-        return self._padded(0, max(0, int(ahead / last.step + 0.01)), "check --until")
-
-    def following(self, instant: int) -> Reading:
-        """With empty slots added before the first row, back to just after an earlier file's end."""
-        behind = (int(self.record.times[0]) - instant) / NANOSECONDS / self.record.stretches[0].step
-        count = int(behind - 0.55) if 1.55 < behind < LIMITS["absent rows"] else 0
-        return self._padded(count, 0, "check --history")
+        return self._padded(
+            0,
+            max(0, int(ahead / last.step + (0.1 if last.step > 27 * DAY else 0.01))),
+            "check --until",
+        )
 
     def _padded(self, before: int, after: int, advice: str) -> Reading:
         record, stretches = self.record, self.record.stretches
         slots = before + len(record.times) + after
         within_limit("absent rows", before + after, advice)
         within_limit("cells", slots * len(record.channels), advice)
-        grain = np.gcd.reduce(np.diff(record.times))
-
-        def steps(count: int, step: float) -> Ints:
-            return (
-                np.round(np.arange(1, count + 1) * (step * NANOSECONDS / grain)).astype(np.int64)
-                * grain
-            )
-
-        earlier = record.times[0] - steps(before, stretches[0].step)[::-1]
+        earlier, later = (
+            times_beyond(record.times, stretch.step, count, self.times.zone)
+            for stretch, count in ((stretches[0], -before), (stretches[-1], after))
+        )
         edges = [0, *(stretch.start + before for stretch in stretches[1:]), slots]
         longer = replace(
             record,
-            times=np.r_[earlier, record.times, record.times[-1] + steps(after, stretches[-1].step)],
+            times=np.r_[earlier, record.times, later],
             values=np.pad(record.values, ((before, after), (0, 0)), constant_values=np.nan),
             stretches=tuple(
                 map(Stretch, edges, edges[1:], (stretch.step for stretch in stretches))

@@ -6,9 +6,11 @@ import gzip
 import io
 import sys
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 from bridgefill.errors import InputError
+from bridgefill.files import workbook
 from bridgefill.files.arrow_table import ArrowTable
 from bridgefill.files.interpret import interpret
 from bridgefill.files.limits import LIMITS, within_limit
@@ -35,13 +37,21 @@ def _contents(path: Path) -> bytes:
     return raw
 
 
-def read(path: Path, options: ReadOptions) -> Reading:
-    """The format is told from the contents, so any extension will do."""
+def _table(raw: bytes, options: ReadOptions) -> Table:
+    if raw.startswith(b"PAR1"):
+        return ArrowTable.from_parquet(raw, options)
+    if not raw.startswith(workbook.SIGNATURES):
+        return TextTable(raw, options)
+    sheet, text = workbook.sheet_as_csv(raw, options.sheet)
+    table = TextTable(text, replace(options, encoding="utf-8", separator=","))
+    table.facts |= {"format": "workbook", "sheet": sheet}
+    return table
+
+
+def read(path: Path, options: ReadOptions, partial: bool = False) -> Reading:
+    """The format is told from the contents, so any extension will do. A `partial` file is one of
+    several, and need not have the columns that the options name."""
     try:
-        raw = _contents(path)
-        parquet = raw.startswith(b"PAR1")
-        table: Table = ArrowTable.from_parquet(raw, options) if parquet else TextTable(raw, options)
-        del raw
-        return interpret(table, options)
+        return interpret(_table(_contents(path), options), options, partial)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error

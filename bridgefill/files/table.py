@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from bridgefill.errors import InputError
 from bridgefill.files.numbers import Parsed
-from bridgefill.record import Array, Floats, Index, Ints
+from bridgefill.record import Array, Bools, Floats, Index, Ints
 
 
 class Assignment(NamedTuple):
@@ -66,9 +66,21 @@ class Table(ABC):
     def place(self, row: Index) -> str:
         return f"row {row + 1}"
 
-    def repeats_the_head(self, row: Index) -> bool:
-        """Whether the row is a line of the preamble again, as where two downloads were joined."""
+    def is_aside(self, row: Index) -> bool:
+        """Whether a row without a time is known to be no reading: a line of the preamble again,
+        as where two downloads were joined, or what a power cut left of a line."""
         return False
+
+    def has_cell(self, index: int) -> Bools:
+        """For each row, whether the header above it has this column."""
+        return np.ones(self.rows, bool)
+
+    def blank_lines(self) -> Bools:
+        return np.zeros(self.rows, bool)
+
+    def notes(self) -> list[str]:
+        """What the user should know of how the table was taken from its file."""
+        return []
 
 
 def tell_apart(names: Sequence[str]) -> list[str]:

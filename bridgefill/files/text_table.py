@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from bridgefill.errors import InputError
 from bridgefill.files.cells import PADDING, Cells
-from bridgefill.files.layout import find_layout, find_separator
+from bridgefill.files.layout import find_separator
 from bridgefill.files.limits import within_limit
 from bridgefill.files.numbers import (
     SAMPLE,
@@ -23,20 +23,29 @@ from bridgefill.files.numbers import (
     Parsed,
     decimal_votes,
     flags,
+    is_number,
     parse_numbers,
     sample,
+    with_minus,
 )
 from bridgefill.files.options import ReadOptions
-from bridgefill.files.table import Changes, Table, tell_apart
-from bridgefill.record import Floats, Index, Ints
-
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030"]
+from bridgefill.files.sections import find_sections
+from bridgefill.files.table import Changes, Table
+from bridgefill.record import Bools, Floats, Index, Ints
 
 
 def _encoding_of(raw: bytes) -> str:
-    found = chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
+    # chardet's statistics want a page of words. Lines of digits would drown a header's few.
+    words = re.sub(rb"(?m)^[^\0\n\x80-\xff]*+(?:\n|\Z)", b"", re.sub(rb"\0\0+", b"", raw))
+    words *= 1 + 1000 // (len(words) + 1)
+    found = chardet.detect(
+        words,
+        max_bytes=len(words) + 1,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        prefer_superset=True,
+    )["encoding"]
     if found is None:
-        raise InputError("not CSV text or Parquet; if it is text, name its --encoding")
+        raise InputError("not CSV text, Parquet or a workbook; if it is text, name its --encoding")
     return found
 
 
@@ -56,21 +65,23 @@ class TextTable(Table):
             data = raw.decode(self.encoding).encode()
         except (LookupError, UnicodeError) as error:
             raise InputError(f"not CSV text in {encoding} ({error}); check --encoding") from error
-        if b"\0" in data[:4096]:
-            raise InputError("not CSV text or Parquet; a workbook must be saved as CSV first")
         newline = "\n" if b"\n" in data or b"\r" not in data else "\r"
         within_limit("rows", data.count(newline.encode()))
         self.ending = "\r\n" if data[: data.rfind(b"\n")].endswith(b"\r") else newline
         self.unfinished = "" if data.endswith(newline.encode()) else self.ending
         data += self.unfinished.encode()
         self.cells = Cells.cut(data, find_separator(data, newline, options.separator), newline)
-        self.layout = find_layout(self.cells, options)
-        self.names, self.units = tell_apart(self.layout.names), self.layout.units
-        cut_short = bool(self.unfinished) and self._last_line_is_cut()
-        self.body = np.arange(self.layout.first_row, len(self.cells) - cut_short)
+        self.sections = find_sections(self.cells, options)
+        self.layout = self.sections.layout
+        self.names, self.units = self.layout.names, self.layout.units
+        self.torn = self._torn_rows()
+        cut_short = bool(self.unfinished) and len(self.cells) - 1 in self.torn
+        whole = ~np.isin(self.sections.body, self.torn)
+        self.body, self._section = self.sections.body[whole], self.sections.of_row[whole]
         self.rows = len(self.body)
         self._sample = cache(self._sample_of)
         self._refuse_surplus_cells()
+        self._refuse_shifted_cells()
         header = self.layout.header_row
         self.facts = {
             "format": "text",
@@ -82,13 +93,20 @@ class TextTable(Table):
             "last_line_cut": cut_short,
         }
 
-    def _last_line_is_cut(self) -> bool:
-        """A last line with no newline is whole, unless it is shorter than the lines before it."""
-        count = len(self.cells)
-        earlier = [
-            self.cells.row(row) for row in range(max(self.layout.first_row, count - 50), count - 1)
-        ]
-        last, earlier = self.cells.row(count - 1), [row for row in earlier if len(row) > 1]
+    def _torn_rows(self) -> list[int]:
+        """What is left of lines that the logger is still writing, or that a power cut broke."""
+        cells, body = self.cells, self.sections.body
+        broken = cells.ends_in_nul if b"\0" in cells.data else np.zeros(len(cells), bool)
+        unended = broken[body] | ((body == len(cells) - 1) & bool(self.unfinished))
+        tails = broken[body - 1] & (
+            cells.widths[body] < np.median(cells.widths[body]) if len(body) else False
+        )
+        return [row for row in body[unended].tolist() if self._is_cut(row)] + body[tails].tolist()
+
+    def _is_cut(self, at: int) -> bool:
+        """A line with no newline is whole, unless it is shorter than the lines before it."""
+        earlier = [self.cells.row(row) for row in range(max(self.layout.first_row, at - 49), at)]
+        last, earlier = self.cells.row(at), [row for row in earlier if len(row) > 1]
         if not earlier or len(last) < min(map(len, earlier)):
             return bool(earlier)
         above = [row[len(last) - 1] for row in earlier if len(row) >= len(last)]
@@ -100,13 +118,13 @@ class TextTable(Table):
 
         numeric = [cell for cell in above if cell[-1:].isdigit()]
         if not numeric or not re.fullmatch(r"[-+\d.,eE]+", last[-1]):
-            return self.cells.raw(count - 1, len(last) - 1).count('"') == 1
+            return self.cells.raw(at, len(last) - 1).count('"') == 1
         return not last[-1][-1].isdigit() or tail(last[-1]) < min(map(tail, numeric))
 
     def _refuse_surplus_cells(self) -> None:
         """Cells without a name mean that a separator stands inside a value, and shifts the rest."""
         named, widths = len(self.names), self.cells.widths[self.body]
-        long = self.body[widths > named]
+        long = np.flatnonzero(widths > named)
         if not len(long) or any(
             re.search(r"[^\W\deE]{3}", cell)
             for cell in self._sample(named - 1)[1:]
@@ -115,19 +133,33 @@ class TextTable(Table):
             return
         within_limit("columns", widths.max())
         for index in range(named, widths.max()):
-            for row in long[
-                flags(pc.match_substring_regex(self.cells.column(index, long), r"^\d"))
-            ]:
-                if not self.repeats_the_head(row - self.body[0]):
+            surplus = self.cells.column(index, self.body[long])
+            for row in long[flags(pc.match_substring_regex(surplus, r"^\d"))]:
+                if not self.is_aside(row):
                     raise InputError(
-                        f"line {self.cells.line_number(row)} has {self.cells.widths[row]} cells "
-                        f"under {named} names; quote decimal commas, or check --separator and "
-                        "--header-line"
+                        f"{self.place(row)} has {widths[row]} cells under {named} names; quote "
+                        "decimal commas, or check --separator and --header-line"
                     )
 
+    def _refuse_shifted_cells(self) -> None:
+        """Where spaces separate columns that are not aligned, a short line does not say which of
+        its cells is missing."""
+        if not self.cells.padded or self.cells.gutters or not self.rows:
+            return
+        widths = self.cells.widths[self.body]
+        usual = int(np.median(widths))
+        short = np.flatnonzero((widths < usual) & (widths > 1))
+        for row in short:
+            line = self.cells.row(self.body[row])
+            if line[0][:1].isdigit() and is_number(line[-1]) and not self.is_aside(row):
+                raise InputError(
+                    f"{self.place(row)} has {widths[row]} cells where others have {usual}, and "
+                    "spaces do not show which is missing; write NaN in its place"
+                )
+
     def _sample_of(self, index: int, peers: Ints | None = None) -> list[str]:
-        rows = self.body if peers is None else self.body[peers]
-        spaced = self.cells.column(index, rows[:: 1 + len(rows) // (20 * SAMPLE)])
+        rows = np.arange(self.rows) if peers is None else peers
+        spaced = self.column(index, rows[:: 1 + len(rows) // (20 * SAMPLE)])
         return sample(spaced.filter(pc.not_equal(spaced, "")))
 
     @cached_property
@@ -141,7 +173,8 @@ class TextTable(Table):
             return self.options.decimal or ("," if commas > points else ".")
         marked = False
         for index, name in enumerate(self.names):
-            cells = [cell for cell in self._sample(index) if re.fullmatch(r"[-+]?[\d,]+", cell)]
+            signed = map(with_minus, self._sample(index))
+            cells = [cell for cell in signed if re.fullmatch(r"[-+]?[\d,]+", cell)]
             with_comma = [cell for cell in cells if "," in cell]
             marked |= bool(with_comma)
             if any(decimal_votes(cells)):
@@ -170,7 +203,36 @@ class TextTable(Table):
         )
 
     def column(self, index: int, rows: Ints | None = None) -> pa.Array:
-        return self.cells.column(index, self.body if rows is None else self.body[rows])
+        which = slice(None) if rows is None else rows
+        return self.cells.column(self._places(index)[which], self.body[which])
+
+    def _places(self, index: int) -> Ints:
+        """For each row, where in its line a column's cell stands; -1 if it has none."""
+        places = self.sections.places[:, index]
+        return np.broadcast_to(places[0], self.rows) if len(places) == 1 else places[self._section]
+
+    def has_cell(self, index: int) -> Bools:
+        return self._places(index) >= 0
+
+    def blank_lines(self) -> Bools:
+        return self.cells.widths[self.body] < min(len(self.names), 2)
+
+    def notes(self) -> list[str]:
+        line = self.cells.line_number
+        notes = [
+            f"another table starts on line {line(row)}; it is kept, but not read "
+            "(--header-line picks it)"
+            for row in self.sections.others[:3]
+        ]
+        if len(self.sections.places) > 1:
+            first = self.body[np.argmax(self._section > 0)]
+            notes.append(f"the columns change above line {line(first)}; each header is followed")
+        if (nul := self.cells.data.find(b"\0")) >= 0:
+            at = self.cells.data.count(self.cells.newline.encode(), 0, nul) + 1
+            notes.append(f"NUL bytes, as from a power cut, first on line {at}; kept, but not read")
+        if self.facts["last_line_cut"]:
+            notes.append("the last line is cut short; it is kept, but not read")
+        return notes
 
     def numbers(self, index: int) -> Parsed:
         return parse_numbers(self.column(index), self._decimal_of(index), self.options.missing)
@@ -185,27 +247,41 @@ class TextTable(Table):
     def _head(self) -> list[list[str]]:
         return [self.cells.row(row) for row in range(self.layout.first_row)]
 
-    def repeats_the_head(self, row: Index) -> bool:
+    def is_aside(self, row: Index) -> bool:
         cells = self.cells.row(self.body[row])
-        return any(line[:1] == cells[:1] and (cells[0] or line == cells) for line in self._head)
+        return (
+            cells[0].startswith(("#", "%", "//"))
+            or (b"\0" in self.cells.data and bool(self.cells.ends_in_nul[self.body[row] - 1]))
+            or any(line[:1] == cells[:1] and (cells[0] or line == cells) for line in self._head)
+        )
 
     def _dresser(self, index: int) -> Callable[[str], str]:
         """Gives a cell the quotes and padding of the column's other cells."""
-        rows = self.body[:: 1 + self.rows // 60].tolist() if index < len(self.names) else []
-        cells = [cell for row in rows if re.search(r"\d", cell := self.cells.raw(row, index))]
+        every, separator = 1 + self.rows // 60, self.cells.separator
+        named = index < len(self.names)
+        places = zip(self.body[::every], self._places(index)[::every]) if named else iter(())
+        cells = [self.cells.raw(row, place) for row, place in places]
+        cells = [c for c in cells if re.search(r"\d", c)] or [c for c in cells if c.strip(PADDING)]
         wrappings = Counter(
             (cell[: len(cell) - len(cell.lstrip(PADDING))], cell[len(cell.rstrip(PADDING)) :])
             for cell in cells
         )
         left, right = wrappings.most_common(1)[0][0] if cells else ("", "")
-        aligned = len(wrappings) > 1 and len({len(cell) for cell in cells}) == 1 and not right
+        widths = {len(cell) for cell in cells}
+        aligned = len(widths) == 1 and (len(wrappings) > 1 or bool(self.cells.gutters))
+        flush_left = len({r for _, r in wrappings}) > 1 or (right.isspace() and separator == " ")
 
         def dress(text: str) -> str:
+            if not text and self.cells.padded:  # a blank would shift the cells after it
+                text = "-" if aligned and min(widths) < 3 else "NaN"
             if not text:
                 return text
-            if '"' not in left and re.search(f'["\r\n{re.escape(self.cells.separator)}]', text):
+            splits = "" if self.cells.gutters else re.escape(separator)
+            if '"' not in left and re.search(f'["\r\n{splits}]', text):
                 return '"' + text.replace('"', '""') + '"'
-            return text.rjust(len(cells[0])) if aligned else left + text + right
+            if not aligned or '"' in left:
+                return left + text + right
+            return (left + text).ljust(min(widths)) if flush_left else text.rjust(min(widths))
 
         return dress
 
@@ -219,40 +295,82 @@ class TextTable(Table):
                 by_row.setdefault(row, {})[index] = dress(str(text))
         return by_row
 
-    def _rewritten(self, row: int, texts: dict[int, str], width: int) -> tuple[int, int, str]:
+    def _line(self, old: list[str], texts: dict[int, str], section: int, width: int) -> str:
+        """A line of at least `width` cells, with `texts` in the places of their columns."""
+        places = self.sections.places[section].tolist()
+        beyond = max(places) + 1 - len(places)  # added columns follow the section's own
+        placed = {
+            places[index] if index < len(places) else index + beyond: text
+            for index, text in texts.items()
+        }
+        placed.pop(-1, None)
+        added = range(len(old), max(width, max(placed, default=0) + 1))
+        line = old + [self._empty_cell(place) for place in added]
+        for place, text in placed.items():
+            line[place] = text
+        return self.cells.separator.join(line)
+
+    def _empty_cell(self, index: int) -> str:
+        return (
+            self._blanks[index]
+            if self.cells.padded and index < len(self.names)
+            else "NaN" * self.cells.padded
+        )
+
+    @cached_property
+    def _blanks(self) -> list[str]:
+        return [self._dresser(index)("") for index in range(len(self.names))]
+
+    def _rewritten(
+        self, row: int, texts: dict[int, str], section: int, added: int
+    ) -> tuple[int, int, str]:
         """Bytes of a line, less its ending, and the line with `texts` in it."""
         cells, count = self.cells, int(self.cells.widths[row])
         start, stop = cells.start_of(row), cells.span(row, count - 1)[1]
         line = cells.data[start:stop].decode().split(cells.separator)
         if len(line) != count:
             line = [cells.raw(row, index) for index in range(count)]
-        line += [""] * (max(width, max(texts, default=0) + 1) - count)
-        for index, text in texts.items():
-            line[index] = text
-        return start, stop, cells.separator.join(line)
+        return (
+            start,
+            stop,
+            self._line(line, texts, section, self._widths[section] + added if added else 0),
+        )
+
+    @cached_property
+    def _widths(self) -> list[int]:
+        """The number of names over each section."""
+        return (self.sections.places.max(axis=1) + 1).tolist()
+
+    def _renamed(self, header: int, names: list[str]) -> tuple[int, int, str]:
+        """A header with the names of added columns."""
+        dressed = [self._dresser(len(self.names))(name) for name in names]
+        if self.cells.separator == " ":
+            start, line = self.cells.start_of(header), self.cells.line(header)
+            return start, start + len(line.encode()), " ".join([line, *dressed])
+        section = self._section[min(int(self.body.searchsorted(header)), self.rows - 1)]
+        return self._rewritten(
+            header, dict(enumerate(dressed, len(self.names))), section, len(names)
+        )
 
     def render(self, changes: Changes) -> bytes:
-        cells, by_row, first = self.cells, self._spelled(changes), self.layout.first_row
-        added = len(changes.added_columns)
-        width = len(self.names) + added if added else 0
+        cells, by_row, added = self.cells, self._spelled(changes), len(changes.added_columns)
         edits = [
-            self._rewritten(first + row, texts, width)
+            self._rewritten(self.body[row], texts, self._section[row], added)
             for row, texts in by_row.items()
             if row < self.rows
         ]
-        if added and (header := self.layout.header_row) is not None:
-            dress = self._dresser(len(self.names))
-            names = {
-                len(self.names) + k: dress(name)
-                for k, (name, _) in enumerate(changes.added_columns)
-            }
-            edits.append(self._rewritten(header, names, width))
-        usual_width = max(width, int(np.median(cells.widths[self.body])))
+        if names := [name for name, _ in changes.added_columns]:
+            edits += [self._renamed(header, names) for header in self.sections.headers]
+        usual = {
+            section: int(np.median(cells.widths[self.body[self._section == section]]))
+            for section in np.unique(self._section).tolist()
+        }
         for number, after in enumerate(changes.after.tolist()):
-            texts = by_row[self.rows + number]
-            line = [texts.get(index, "") for index in range(max(usual_width, max(texts) + 1))]
-            at = cells.start_of(first + after + 1)
-            edits.append((at, at, cells.separator.join(line) + self.ending))
+            section = self._section[max(after, 0)]
+            width = max(usual[section], (self._widths[section] + added) * bool(added))
+            line = self._line([], by_row[self.rows + number], section, width)
+            at = cells.start_of(self.body[after] + 1 if after >= 0 else self.body[0])
+            edits.append((at, at, line + self.ending))
         pieces, done = [], 0
         for start, stop, text in sorted(edits, key=lambda edit: edit[:2]):
             pieces += [cells.data[done:start], text.encode()]

@@ -9,13 +9,15 @@ from dataclasses import dataclass
 import pandas as pd
 
 TIME_NAME = re.compile(
-    r"time|date|stamp|epoch|elapsed|zeit|datum|fecha|hora|heure|temps\b|时间|日期|^(t|ts|x_value|sec(ond)?s?)\b",
+    r"time|date|stamp|epoch|elapsed|zeit|datum|fecha|hora|heure|temps\b|时间|日期|時間|日時|時刻|일시|시간|дата|время|czas|čas|"
+    r"^(t|ts|x_value|sec(ond)?s?)\b",
     re.IGNORECASE,
 )
 ZONE = r"\s*(?:Z|(?:UTC|GMT)?\s?[-+]\d\d(?::?\d\d)?|UTC|GMT)"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*"
 _CLOCK = (
-    r"(?P<hour>\d{1,2}):\d{1,2}(?P<second>:\d{1,2}(?:(?P<point>[.,])\d+)?)?(?P<half> ?[AaPp][Mm])?"
+    r"(?P<hour>\d{1,2}):\d{1,2}(?P<second>:\d{1,2}(?:(?P<point>[.,])\d+)?)?"
+    r"(?P<half>[ \x1f]?[AaPp][Mm])?"
 )
 _DATE = (
     rf"(?P<a>\d{{1,4}}|{_MONTH})(?P<s1>[-/. 年] ?)(?P<b>\d{{1,2}}|{_MONTH})(?P<s2>[-/. 月,] ?)"
@@ -23,8 +25,14 @@ _DATE = (
 )
 _STAMP = re.compile(rf"(?:{_DATE})?(?:(?P<join>,? +|[-T_\x1f]|^){_CLOCK})?")
 _COMPACT = re.compile(
-    r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:([T _\x1f]?)(\d{4}|\d{6}|\d\d:\d\d(?::\d\d)?))?"
+    r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:([T _\x1f]?)((?:\d\d){1,3}|\d\d:\d\d(?::\d\d)?))?"
 )
+_MONTHS = {
+    r"(?:19|20)\d\d([-/])(?:0[1-9]|1[0-2])": r"%Y\1%m",
+    r"\d\d?([-/])(?:19|20)\d\d": r"%m\1%Y",
+    rf"(?=\w{{3}}\W){_MONTH}([- ])\d{{4}}": r"%b\1%Y",
+    rf"{_MONTH}([- ])\d{{4}}": r"%B\1%Y",
+}
 _ZONED = re.compile(rf"(.*:\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])?|\d{{8}}T\d+)(?:{ZONE})")
 _FIELD = re.compile(r"%.")
 
@@ -32,8 +40,11 @@ _FIELD = re.compile(r"%.")
 def formats_for(text: str) -> list[str]:
     """The strptime formats that could spell `text`: several if its day and month could swap."""
     if compact := _COMPACT.fullmatch(text):
-        clock = {0: "", 4: "%H%M", 5: "%H:%M", 6: "%H%M%S", 8: "%H:%M:%S"}[len(compact[2] or "")]
-        return ["%Y%m%d" + (compact[1] or "") + clock]
+        clocks = {0: "", 2: "%H", 4: "%H%M", 5: "%H:%M", 6: "%H%M%S", 8: "%H:%M:%S"}
+        return ["%Y%m%d" + (compact[1] or "") + clocks[len(compact[2] or "")]]
+    for pattern, format in _MONTHS.items() if len(text) < 15 else ():
+        if found := re.fullmatch(pattern, text):
+            return [found.expand(format)]
     match = _STAMP.fullmatch(text)
     if not match or not text:
         return []
@@ -65,12 +76,8 @@ def without_zone(text: str) -> str:
 
 def looks_like_time(text: str) -> bool:
     """Bare digits do not: 20230101 may be a reading."""
-    marks = sum(map(text.count, "-/.:年 T"))
-    return (
-        (marks > 1 or ":" in text or "T" in text)
-        and len(text) < 60
-        and bool(formats_for(without_zone(text)))
-    )
+    marked = re.search(r"[:T/年A-Za-z]|\d[-. ]\d+[-. ]|\d-\d", text)
+    return bool(marked) and len(text) < 60 and bool(formats_for(without_zone(text)))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bridgefill.errors import InputError
+from bridgefill.files.arrow_table import is_text
 from bridgefill.files.numbers import flags, sample
 from bridgefill.files.options import ReadOptions
 from bridgefill.files.table import Table
 from bridgefill.files.time_formats import (
+    TIME_NAME,
     ZONE,
     TimeStyle,
     formats_for,
     without_zone,
 )
+from bridgefill.lengths import seconds
 from bridgefill.record import NANOSECONDS, Array, Floats, Ints
 
 NO_TIME = np.iinfo(np.int64).min
@@ -29,9 +32,18 @@ DAY_NS = 86_400 * NANOSECONDS
 _UNITS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9, "h": 3600 * 10**9}
 _UNITS |= {"d": DAY_NS}
 _UNIT_WORDS = {"ms": "ms|millis\\w*", "min": "min(ute)?s?", "h": "h|hrs?|hours?", "d": "d|days?"}
+_YEAR_1900 = -25_567 * DAY_NS
 _EXCEL_EPOCH = -25_569 * DAY_NS
 _JOIN = "\x1f"
+_HOUR_24 = r"(^|[ T\x1f])24(:00(?::00(?:[.,]0+)?)?)$|^((?:19|20)\d{6}[ T]?)24((?:00){0,2})$"
 _MOST_SPELLINGS = 6
+_DIGITS = {
+    6: ("%Y%m", "%y%m%d"),
+    7: ("%Y%j",),
+    8: ("%y%m%d%H",),
+    10: ("%y%m%d%H%M",),
+    12: ("%y%m%d%H%M%S",),
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +59,10 @@ class Times:
     unit: int | None = None
     """Nanoseconds in one unit of elapsed time; None for dates."""
     zone: Any = None
+    local_zone: str | None = None
+    """The zone that the user gave for times that have offsets of their own."""
+    within: Ints | None = None
+    """Where several readings share a stamp, how far after it each was taken to lie."""
 
     @property
     def instants(self) -> Ints:
@@ -75,10 +91,44 @@ def _strptime(strings: pa.Array, format: str) -> Ints:
     return _nanoseconds(moments)
 
 
-def _irregularity(times: Ints) -> tuple[int, int]:
+def irregularity(times: Ints) -> float:
+    """The share of a clock's ticks that the usual one would put between its distinct times."""
     steps = np.diff(np.unique(times[times != NO_TIME]))
-    beyond_a_day = steps[steps > max(DAY_NS, 1.5 * np.median(steps))] if len(steps) else steps
-    return int(np.sum(times == NO_TIME)), len(beyond_a_day)
+    if not len(steps):
+        return 1.0
+    return float(np.mean(np.abs(steps / np.quantile(steps, 0.5, method="lower") - 1) > 0.11))
+
+
+def _misfit(times: Ints) -> tuple[int, int]:
+    """How many times a format cannot read, and how many rows its long gaps leave absent."""
+    steps = np.diff(np.unique(times[times != NO_TIME]))
+    usual = np.median(steps) if len(steps) else 1
+    beyond_a_day = steps[steps > max(DAY_NS, 1.5 * usual)]
+    return int(np.sum(times == NO_TIME)), int(np.round(beyond_a_day / usual).sum())
+
+
+def digits_format(table: Table, index: int) -> str | None:
+    """The format of times that are written as bare digits, such as 2024051300. With the year cut
+    to two digits, they must make a more even clock than the plain numbers do."""
+    head = table.head(index)
+    if not (is_text(head.type) or pa.types.is_integer(head.type)):
+        return None
+    texts = [text for text in head.cast(pa.string()).to_pylist() if text and text.isdigit()]
+    if 2 * len(texts) <= len(head) or len({len(text) for text in texts}) > 1:
+        return None
+    if all(map(formats_for, texts)):
+        return formats_for(texts[0])[0]
+    strings = table.column(index).cast(pa.large_string()).fill_null("")
+    numbers = table.numbers(index).values
+    known = ~np.isnan(numbers)
+    for format in _DIGITS.get(len(texts[0]), ()):
+        if (_strptime(pa.array(texts), format) == NO_TIME).any():
+            continue
+        wall = _strptime(strings, format)[known]
+        plain = irregularity(numbers[known].astype(np.int64))
+        if (wall != NO_TIME).all() and irregularity(wall) < plain:
+            return format
+    return None
 
 
 def _pick_format(strings: pa.Array, examples: list[str], options: ReadOptions) -> tuple[str, Ints]:
@@ -95,7 +145,7 @@ def _pick_format(strings: pa.Array, examples: list[str], options: ReadOptions) -
     readings = {format: _strptime(strings, format) for format in formats}
     if len(formats) == 1:
         return formats[0], readings[formats[0]]
-    scores = {format: _irregularity(times) for format, times in readings.items()}
+    scores = {format: _misfit(times) for format, times in readings.items()}
     best, *rivals = (format for format in formats if scores[format] == min(scores.values()))
     # Nobody writes month.day.year with points.
     if not best.startswith("%d.") and any((readings[r] != readings[best]).any() for r in rivals):
@@ -122,11 +172,9 @@ def from_text(table: Table, columns: list[int], options: ReadOptions) -> Times:
         strings = pc.if_else(zoned, split.field("time"), None).fill_null("")
         zones = pc.if_else(zoned, split.field("zone"), None).fill_null("").dictionary_encode()
         offset = np.array([_offset_of(z) for z in zones.dictionary.to_pylist()])[zones.indices]
-    at_24 = flags(pc.match_substring(strings, "24:00"))
+    at_24 = flags(pc.match_substring_regex(strings, r"24(:00|(00)*$)"))
     if at_24.any():
-        midnight = pc.replace_substring_regex(
-            strings, r"([ T\x1f])24(:00(:00([.,]0+)?)?)$", r"\100\2"
-        )
+        midnight = pc.replace_substring_regex(strings, _HOUR_24, r"\1\300\2\4")
         at_24, strings = flags(pc.not_equal(midnight, strings)), midnight
     examples = [text for text in sample(strings) if text.strip(_JOIN)] or [""]
     if options.time_format:
@@ -151,14 +199,9 @@ def from_text(table: Table, columns: list[int], options: ReadOptions) -> Times:
                 break
             wall[unread] = found
     wall[at_24 & (wall != NO_TIME)] += DAY_NS
-    dated = bool(re.search("%[dj]", format))
-    if not dated:  # a time of day alone: count on past midnight
-        timed = wall != NO_TIME
-        clock = wall[timed] % DAY_NS
-        wall[timed] = (
-            np.unwrap(clock / NANOSECONDS, period=86_400).astype(np.int64) // 86_400 * DAY_NS
-            + clock
-        )
+    dated = bool(re.search("%[djYy]", format))
+    if not dated:  # strptime puts a time of day alone in 1900
+        wall[wall != NO_TIME] -= _YEAR_1900
     style = TimeStyle.of(format, examples, bool(at_24.any()))
 
     def spell(walls: Ints, offsets: Ints, like: Ints) -> list[Array]:
@@ -168,6 +211,17 @@ def from_text(table: Table, columns: list[int], options: ReadOptions) -> Times:
 
     shown = format.replace(_JOIN, " ") + "%z" * (zones is not None)
     return Times(columns, wall, offset, shown, spell, None if dated else NANOSECONDS)
+
+
+def past_midnight(times: Times) -> Times:
+    """Times of day alone, counted on from one day into the next."""
+    if times.unit is None:
+        return times
+    timed, wall = times.wall != NO_TIME, times.wall.copy()
+    clock = wall[timed] % DAY_NS
+    days = np.unwrap(clock / NANOSECONDS, period=86_400).astype(np.int64) // 86_400
+    wall[timed] = days * DAY_NS + clock
+    return replace(times, wall=wall, spell=lambda walls, *rest: times.spell(walls % DAY_NS, *rest))
 
 
 def _numeric_format(values: Floats, label: str) -> str:
@@ -197,6 +251,9 @@ def from_numbers(table: Table, index: int, options: ReadOptions) -> Times:
         values, f"{table.names[index]} {table.units[index]}"
     )
     unit = _UNITS.get("d" if format == "excel" else format.removeprefix("epoch-"))
+    counts_rows = format == "s" and not options.time_format and not (values % 1 > 0).any()
+    if counts_rows and options.interval and not TIME_NAME.search(table.names[index]):
+        format, unit = "sample number", round(seconds(options.interval) * NANOSECONDS)
     if unit is None:
         raise InputError(f"--time-format {format!r} is no strptime format, epoch or unit of time")
     origin = _EXCEL_EPOCH * (format == "excel")
@@ -219,6 +276,9 @@ def from_numbers(table: Table, index: int, options: ReadOptions) -> Times:
 
 
 def from_typed(column: pa.Array, index: int) -> Times:
+    if pa.types.is_time(column.type):
+        clock = column.cast(pa.time64("ns")).view(pa.int64()).fill_null(NO_TIME).to_numpy()
+        return Times([index], clock, None, str(column.type), lambda w, *_: [w], NANOSECONDS)
     if pa.types.is_duration(column.type):
         elapsed = pd.TimedeltaIndex(column.to_pandas()).as_unit("ns").asi8
         return Times([index], elapsed, None, "duration", lambda w, *_: [w], NANOSECONDS)

@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from bridgefill.errors import InputError
+from bridgefill.files import workbook
 from bridgefill.files.arrow_table import ArrowTable, csv_bytes, parquet_bytes
 from bridgefill.files.columns import ANNOTATIONS
 from bridgefill.files.interpret import interpret
 from bridgefill.files.reading import Reading
-from bridgefill.files.table import Assignment, Changes
+from bridgefill.files.table import Assignment, Changes, Table
 from bridgefill.files.text_table import TextTable
 from bridgefill.files.times import NO_TIME
 from bridgefill.record import Floats, Ints
@@ -31,6 +34,11 @@ class Edits(NamedTuple):
 
 def is_parquet(path: Path) -> bool:
     return path.suffix.lower() in (".parquet", ".pq")
+
+
+def writable_name(path: Path) -> Path:
+    """The name for a file's output. Workbooks are not written, so theirs gains `.csv`."""
+    return path.with_name(f"{path.name}.csv") if path.suffix.lower() in workbook.SUFFIXES else path
 
 
 def _places(reading: Reading, instants: Ints, sensors: Ints) -> tuple[Ints, Ints]:
@@ -69,9 +77,11 @@ def plan(reading: Reading, edits: Edits) -> Changes:
             Assignment(index, new_rows, cells)
             for index, cells in zip(reading.times.columns, spelled)
         ]
-        if reading.sensors.column is not None:
-            names = np.array(reading.sensors.names, object)[new % count]
-            changes.cells.append(Assignment(reading.sensors.column, new_rows, names))
+        example = np.zeros(count, np.int64)
+        example[reading.sensors.of_row[held]] = held
+        for index in reading.tags:
+            cells = np.array(table.column(index, example).to_pylist(), object)
+            changes.cells.append(Assignment(index, new_rows, cells[new % count]))
     # A slot may stand in several rows, where downloads overlap.
     keys, rows = np.r_[keys, new], np.r_[held, new_rows]
     by_key = np.argsort(keys, kind="stable")
@@ -106,22 +116,37 @@ def _typed_table(reading: Reading) -> pa.Table:
     """The rows of a text table that have a time, with real types."""
     table, times = reading.table, reading.times
     rows = np.flatnonzero(times.wall != NO_TIME)
-    columns = {}
+    channels, columns = {index for index, _ in reading.origins}, {}
     for index, name in enumerate(table.names):
-        values, unread = table.numbers(index)
-        if index == times.columns[0] and not times.unit:
+        if index in times.columns[:1] and not times.unit:
             zone = None if times.offset is None else str(times.zone or "UTC")
-            columns[name] = pa.array(times.instants[rows], pa.timestamp("ns", zone))
-        elif index == times.columns[0] or index not in times.columns:
-            numeric = index != reading.sensors.column and not unread[rows].any()
-            columns[name] = (
-                pa.array(values[rows], from_pandas=True) if numeric else table.column(index, rows)
+            stamps = times.instants - (0 if times.within is None else times.within)
+            columns[name] = pa.array(stamps[rows], pa.timestamp("ns", zone))
+        elif index in times.columns[:1] or index not in times.columns:
+            columns[name] = _typed_column(
+                table, index, rows, index in reading.sensors.columns, index in channels
             )
     return pa.table(columns)
 
 
+def _typed_column(
+    table: Table, index: int, rows: Ints, is_name: bool, is_channel: bool
+) -> pa.Array:
+    """Numbers, unless that would lose something: a word, the zeros of 007, a long serial's end."""
+    (values, unread), texts = table.numbers(index), table.column(index, rows)
+    coded = pc.any(pc.match_substring_regex(texts, r"^(0\d+|\d{16,})$")).as_py()
+    if is_name or unread[rows].any() or coded:
+        return texts
+    whole = not is_channel and pc.all(pc.match_substring_regex(texts, r"^([-+]?\d+)?$")).as_py()
+    return pa.array(values[rows], from_pandas=True).cast(pa.int64() if whole else pa.float64())
+
+
 def render(reading: Reading, edits: Edits, path: Path) -> bytes:
     """The edited table, in the format that `path` asks for. On standard output, in its own."""
+    if writable_name(path) != path:
+        raise InputError(
+            f"{path}: workbooks are read but not written; name a .csv or .parquet file"
+        )
     table, changes = reading.table, plan(reading, edits)
     if isinstance(table, ArrowTable):
         changed = table.changed(changes)
@@ -133,7 +158,7 @@ def render(reading: Reading, edits: Edits, path: Path) -> bytes:
         data = table.render(changes)
         if is_parquet(path):
             data = parquet_bytes(
-                _typed_table(interpret(TextTable(data, table.options), table.options))
+                _typed_table(interpret(TextTable(data, table.options), table.options, partial=True))
             )
     return packed(data, path)
 

@@ -288,7 +288,7 @@ def test_bookkeeping_columns_are_carried_but_never_filled(cli):
     about = inspected(cli, text([head + extra, *rows]))
     assert list(about["passed_over"]) == extra[:-1]
     assert [channel["observed"] for channel in about["channels"]] == [56, 57, 0]
-    assert b"\n2023-01-09 23:50:00,14.25,21.7,,,,,,\n" in recovered(
+    assert b"\n2023-01-09 23:50:00,14.25,21.7,,,,pier,,\n" in recovered(
         cli, text([head + extra, *rows])
     )
     about = inspected(cli, text([head + extra, *rows]), "--include", "Status", "--ignore", "temp")
