@@ -105,8 +105,9 @@ def _says_no_measurement(
     table: Table, index: int, parsed: Parsed, times: Times, rows: Ints
 ) -> str | None:
     """Why a column of whole numbers is a time or an identifier."""
+    rows = rows[~np.isnan(parsed.values[rows])]  # inserted rows leave such a column empty
     values = parsed.values[rows]
-    if np.isnan(values).any() or (values % 1).any():
+    if len(values) < 2 or (values % 1).any():
         return None
     some = rows[:: 1 + len(rows) // 500]
     if times.unit is None and repeats_the_time(table, index, parsed.values[some], times.wall[some]):
@@ -183,7 +184,8 @@ def sort_columns(
     if not channels:
         found = "; ".join(f"{name!r} is {reason}" for name, reason in list(passed.items())[:3])
         raise InputError(f"no numeric column to fill{found and ': ' + found}")
-    read = tuple(table.names[index] for index in channels)
+    # A column such as stage_cd qualifies the reading in stage, and would vouch for a fill.
+    read = tuple(table.names[index] + mark for index in channels for mark in "_ .-")
     tags = [
         index
         for index, name in enumerate(table.names)

@@ -11,13 +11,13 @@ import pandas as pd
 
 from bridgefill.errors import InputError
 from bridgefill.files.grid import times_beyond
-from bridgefill.files.limits import LIMITS, within_limit
+from bridgefill.files.limits import within_limit
 from bridgefill.files.sensors import Sensors
 from bridgefill.files.table import Table
 from bridgefill.files.times import Times, zone_offsets
 from bridgefill.files.zones import offset_label
 from bridgefill.lengths import seconds
-from bridgefill.record import DAY, NANOSECONDS, Array, Bools, Floats, Index, Ints, Record, Stretch
+from bridgefill.record import DAY, NANOSECONDS, Array, Bools, Floats, Index, Ints, Record
 
 
 @dataclass(frozen=True)
@@ -114,34 +114,17 @@ class Reading:
             if is_duration
             else (self.instant_of(text) - int(record.times[-1])) / NANOSECONDS
         )
-        return self._padded(
-            0,
-            max(0, int(ahead / last.step + (0.1 if last.step > 27 * DAY else 0.01))),
-            "check --until",
-        )
-
-    def _padded(self, before: int, after: int, advice: str) -> Reading:
-        record, stretches = self.record, self.record.stretches
-        slots = before + len(record.times) + after
-        within_limit("absent rows", before + after, advice)
-        within_limit("cells", slots * len(record.channels), advice)
-        earlier, later = (
-            times_beyond(record.times, stretch.step, count, self.times.zone)
-            for stretch, count in ((stretches[0], -before), (stretches[-1], after))
-        )
-        edges = [0, *(stretch.start + before for stretch in stretches[1:]), slots]
+        # Months are up to a tenth shorter than their mean.
+        count = max(0, int(ahead / last.step + (0.1 if last.step > 27 * DAY else 0.01)))
+        slots = len(record.times) + count
+        within_limit("absent rows", count, "check --until")
+        within_limit("cells", slots * len(record.channels), "check --until")
         longer = replace(
             record,
-            times=np.r_[earlier, record.times, later],
-            values=np.pad(record.values, ((before, after), (0, 0)), constant_values=np.nan),
-            stretches=tuple(
-                map(Stretch, edges, edges[1:], (stretch.step for stretch in stretches))
-            ),
-            barred={reason: gaps.shifted(before) for reason, gaps in record.barred.items()},
+            times=np.r_[
+                record.times, times_beyond(record.times, last.step, count, self.times.zone)
+            ],
+            values=np.pad(record.values, ((0, count), (0, 0)), constant_values=np.nan),
+            stretches=(*record.stretches[:-1], last._replace(stop=slots)),
         )
-        return replace(
-            self,
-            record=longer,
-            slot_of_row=np.where(self.slot_of_row < 0, -1, self.slot_of_row + before),
-            codes=[(at + before, codes) for at, codes in self.codes],
-        )
+        return replace(self, record=longer)

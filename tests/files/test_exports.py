@@ -106,7 +106,9 @@ def test_sensors_numbered_under_a_date_are_no_hours(opened):
 )
 def test_a_second_time_column_is_no_channel(opened, extra):
     reading = opened("start,x,a\n" + rows(lambda t, a, b: f"{t:%Y%m%d%H%M},{extra(t)},{a}"))
-    assert reading.passed_over == {"x": "a second time column"}
+    assert (
+        reading.passed_over == opened(filled(reading)).passed_over == {"x": "a second time column"}
+    )
 
 
 @pytest.mark.parametrize("clock", [pa.time32("s"), pa.time64("us"), pa.duration("s"), pa.string()])
