@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bridgefill.channels.angle import Angle
 from bridgefill.forecast.methods import parse_methods
 from bridgefill.record import Bools, Floats, Gaps, Ints, Series, bridge, nearest_readings
 from bridgefill.recovery import backtest
@@ -17,6 +18,7 @@ from bridgefill.recovery.gap_classes import OUTAGE, class_of
 _CHECKED_EVERY = 2000
 _PROBED_SLOTS = 700
 _PROBED_SHARE = 0.25
+_LONGEST_PROBE_SHARE = 1 / 6
 # For each channel. One day's file has room for so few that they are planted in several rounds.
 _ENOUGH_PROBES, _MOST_PROBES, _MOST_ROUNDS = 6, 12, 4
 _FORWARD_PROBE_LENGTH = 12
@@ -40,8 +42,10 @@ _ERROR_OVER_PROMISE = Tolerance(1.5, 1.5)
 _ERROR_OVER_LINE = Tolerance(1.2, 2.0)
 # A quiet week can make errors far smaller than promised, but not as much as other units do.
 _PROMISE_OVER_LINE = Tolerance(50, 1.0)
-# A few days can be far quieter than the months that a bundle learnt from, but not much wilder.
-_SPREAD_OVER_TRAINED = (1 / 200, 10)
+# A few days are never much wilder than the months that a bundle learnt from. They can be far
+# quieter, so a change to larger units must also have shrunk the changes between readings.
+_WILDER, _QUIETER, _SMOOTHER = 10, 200, 30
+_PARTS = 5
 
 
 def groups(gaps: Gaps, forward: bool) -> Iterator[Bools]:
@@ -103,8 +107,8 @@ class _Errors(NamedTuple):
     """Mean absolute errors, for each probe."""
 
     found: Floats
-    promised: Floats
     of_a_line: Floats
+    promised: Floats
 
 
 def _errors(
@@ -119,13 +123,14 @@ def _errors(
         value[cells], promised[cells] = filled.value, filled.mean_error
     held = values[nearest_readings(values, probes)[0], probes.channel]
     line = np.where(live[probes.owner], held[probes.owner], bridge(values)[probes.cells])
+    errors = np.abs([value - trial.truth, line - trial.truth])
+    for channel, kind in enumerate(ensemble.preparation.kinds.channels):
+        if isinstance(kind, Angle):  # the short way round
+            own = probes.cells[1] == channel
+            errors[:, own] = np.minimum(errors[:, own], np.abs(kind.turn - errors[:, own]))
     known = ~np.isnan(trial.truth)
-    return _Errors(
-        *(
-            probes.total(np.where(known, np.abs(each), 0)) / probes.total(known)
-            for each in (value - trial.truth, promised, line - trial.truth)
-        )
-    )
+    totals = (probes.total(np.where(known, each, 0)) for each in (*errors, promised))
+    return _Errors(*(total / probes.total(known) for total in totals))
 
 
 def _failure(errors: _Errors, signal: Floats, should_beat_a_line: bool) -> float:
@@ -135,7 +140,7 @@ def _failure(errors: _Errors, signal: Floats, should_beat_a_line: bool) -> float
     if not (changes.any() and answered.any()):
         return 0
     # Between coarse readings, an error of nothing is luck.
-    found, promised, line = np.maximum(errors, changes[changes > 0].min() / 4)[:, answered]
+    found, line, promised = np.maximum(errors, changes[changes > 0].min() / 4)[:, answered]
     return max(
         _ERROR_OVER_PROMISE.excess(found / promised),
         _ERROR_OVER_LINE.excess(found / line) if should_beat_a_line else 0,
@@ -153,6 +158,9 @@ def _probe(
 ) -> Floats:
     """For each channel, the factor by which the ensemble fails on hidden readings, or 0."""
     factors = np.zeros(series.values.shape[1])
+    # Showers and switches are left unless they are plain, so probes would say nothing of them.
+    kinds = ensemble.preparation.kinds.names
+    patterns = [each for each in patterns if kinds[each.channel] not in ("amount", "state")]
     channels = sorted({pattern.channel for pattern in patterns})
     rounds: list[tuple[Ints, _Errors]] = []
     for turn in range(_MOST_ROUNDS):
@@ -165,6 +173,7 @@ def _probe(
             first,
             _PROBED_SHARE,
             _MOST_PROBES,
+            _LONGEST_PROBE_SHARE,
         )
         if not len(trial.gaps):
             break
@@ -184,12 +193,18 @@ def _probe(
 
 
 def _other_units(ensemble: Ensemble, series: Series) -> Floats:
-    """For each channel, the factor by which its spread is beyond any weather's doing, or 0."""
-    factors = np.zeros(series.values.shape[1])
-    for channel, (signal, trained) in enumerate(zip(series.values.T, ensemble.scale)):
-        readings = signal[~np.isnan(signal)]
-        # Between the quartiles, so that neither a spike nor a shower counts.
-        spread = np.ptp(np.quantile(readings, [0.25, 0.75])) / trained if len(readings) else 0
-        if 0 < spread < _SPREAD_OVER_TRAINED[0] or spread > _SPREAD_OVER_TRAINED[1]:
+    """For each channel, the factor by which its readings are beyond any weather's doing, or 0."""
+    factors, screen = np.zeros(series.values.shape[1]), ensemble.preparation.screen
+    for channel, kind in enumerate(ensemble.preparation.kinds.names):
+        readings = series.values[~np.isnan(series.values[:, channel]), channel]
+        # An angle, a total or an amount of rain has no steady spread to compare.
+        if kind != "level" or len(readings) < 2 * _PARTS:
+            continue
+        # Quartiles pass over spikes, and the median of several parts passes over a re-zeroing.
+        spreads = [np.ptp(np.quantile(x, [0.25, 0.75])) for x in np.array_split(readings, _PARTS)]
+        spread = np.median(spreads) / ensemble.scale[channel]
+        # Bundles of formats 1 and 2 do not know the usual change between readings.
+        change = np.diff(readings).std() / screen.alone[channel].scale if screen else 0
+        if spread > _WILDER or (0 < spread < 1 / _QUIETER and change < 1 / _SMOOTHER):
             factors[channel] = max(spread, 1 / spread)
     return factors

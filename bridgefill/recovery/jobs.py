@@ -115,10 +115,9 @@ class FromBundle:
             yield from fitted_now(view, outcome, rest)
 
     def _only_neighbours(self, view: View) -> list[int]:
-        """The channels that were there to be learnt, and that `train --channel` left out."""
-        varied = np.fmax.reduce([ensemble.scale for ensemble in self.bundle.ensembles]) > 0
-        names = {name for name, seen in zip(self.bundle.channels, varied) if seen}
-        return [c for c in view.channels if view.names[c] in names - set(self.bundle.fills)]
+        """The channels that `train --channel` left out, and those of `train --with`."""
+        names = set(self.bundle.channels) - set(self.bundle.fills)
+        return [channel for channel in view.channels if view.names[channel] in names]
 
     def _note(self, name: str, outcome: Outcome) -> str:
         why = (

@@ -41,16 +41,20 @@ def _training_views(
         raise InputError("the rows have no regular interval; --interval sets one")
     if options.window:
         start = max(start, stop - at_least_one(options.window, step))
+    # A channel that has hardly been read is kept out, so that `recover` takes it for a new one.
+    kept = np.flatnonzero(np.sum(~np.isnan(record.values[start:stop]), axis=0) >= _FEWEST_READINGS)
     part = replace(
         record,
         times=record.times[start:stop],
-        values=record.values[start:stop],
+        values=record.values[start:stop, kept],
+        channels=tuple(record.channels[channel] for channel in kept),
+        units=tuple(record.units[channel] for channel in kept),
         stretches=(Stretch(0, stop - start, step),),
     )
     views = []
     for grid in own_grids(Schedule.of(part)):
         readings = np.count_nonzero(grid.reads & ~np.isnan(part.values[grid.slots]), axis=0)
-        learnable = np.isin(np.arange(len(readings)), wanted) & (readings >= _FEWEST_READINGS)
+        learnable = np.isin(kept, wanted) & (readings >= _FEWEST_READINGS)
         if learnable.any():
             views.append(View.of(grid, learnable, False, settings.trust))
     if not views:
@@ -115,8 +119,11 @@ def _contest(
     for view, trial in zip(views, trials):
         rows, channels = np.nonzero(np.isnan(trial.series.values) & view.grid.reads)
         values[view.grid.slots[rows], channels] = np.nan
-    grids = [view.grid.with_values(values) for view in views]
-    views = [replace(v, grid=g, series=g.series(v.channels)) for v, g in zip(views, grids)]
+    columns = np.arange(values.shape[1])
+    views = [
+        View.of(view.grid.with_values(values), np.isin(columns, view.channels), False, view.trust)
+        for view in views
+    ]
     new = _fit(views, options, settings)
     errors = np.array([[_errors(b, *each) for each in zip(views, trials)] for b in (new, old)])
     errors = errors[:, ~np.isnan(errors).any(axis=0)]

@@ -12,6 +12,7 @@ from bridgefill.bundle.bundle import Bundle
 from bridgefill.record import Bools, Gaps, Ints, Series, same_step
 from bridgefill.recovery.ensemble import Ensemble
 from bridgefill.recovery.preparation import Preparation, Prepared
+from bridgefill.recovery.relevance import without_useless
 from bridgefill.schedule import OwnGrid, Pieces
 from bridgefill.screening import Fault
 
@@ -38,6 +39,8 @@ class View:
         names = grid.schedule.record.channels
         channels = [channel for channel in grid.channels if wanted[channel]]
         series = grid.series(channels, forward)
+        if not forward:  # or later readings would have a say in which neighbours are used
+            series = without_useless(series, channels)
         return cls(grid, series, names, np.arange(len(names)), channels, forward, trust)
 
     def through(self, bundle: Bundle) -> list[View]:

@@ -97,3 +97,8 @@ def test_a_new_channel_needs_some_past_to_be_filled_forward(bundle, start, lengt
     gappy.iloc[start : start + length, 3] = np.nan
     result = recover(gappy, model=bundle, direction="forward")
     assert (len(result.ledger), result.summary["complete"]) == (fills, bool(fills))
+
+
+def test_a_neighbour_that_is_re_zeroed_is_not_taken_for_other_units(bundle):
+    moved = LATER.assign(air=LATER["air"] + 300 * (np.arange(len(LATER)) > len(LATER) - 350))
+    assert not recover(holed(moved), model=bundle).summary["misfit"]

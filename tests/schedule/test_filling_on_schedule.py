@@ -144,3 +144,14 @@ def test_a_benchmark_scores_a_slow_channel_at_its_own_interval(cli, truth):
         "air": 6,
     }
     assert best["air"]["skill"] > 0
+
+
+def test_a_useless_neighbour_changes_nothing_and_is_not_named(truth):
+    elsewhere = slow_record(12, seed=9)["air_temp_c"].where(HOURLY)
+    gappy = without(truth, between(600, 700), "bearing")
+    plain, beside = (
+        recover(frame, method="structural", channels="bearing").ledger
+        for frame in (gappy, gappy.assign(elsewhere=elsewhere))
+    )
+    assert set(beside["neighbours"]) == {"strain; air"}
+    np.testing.assert_allclose(beside[BOUNDED], plain[BOUNDED], rtol=1e-3)
