@@ -38,6 +38,8 @@ def leave_unfillable(
     readings = known.sum(axis=0)[gaps.channel]
     outcome.leave(readings == 0, NO_READINGS)
     outcome.leave(gaps.start < known.argmax(axis=0)[gaps.channel], NOT_YET_THERE)
+    for reason, cells in barred.items():
+        outcome.leave(_hold_the_start_of(gaps, cells, len(known)), reason)
     for stretch in record.grids():
         if np.isnan(stretch.step):
             outcome.leave((gaps.start < stretch.stop) & (gaps.stop > stretch.start), IRREGULAR)
@@ -52,8 +54,6 @@ def leave_unfillable(
             outcome.leave(pieces.which[length > samples(options.max_gap, grid.step)], TOO_LONG)
     else:
         outcome.leave(5 * gaps.total(schedule.due[gaps.cells]) > readings, TOO_LONG_BY_DEFAULT)
-    for reason, cells in barred.items():
-        outcome.leave(_hold_the_start_of(gaps, cells, len(known)), reason)
 
 
 def _hold_the_start_of(gaps: Gaps, others: Gaps, slots: int) -> Bools:

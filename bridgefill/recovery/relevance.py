@@ -13,13 +13,13 @@ import numpy as np
 from bridgefill.record import DAY, Floats, Series
 
 # In a shorter record even a good neighbour may not stand out from chance, so all are kept.
-_FEWEST_SLOTS = 1000
+_FEWEST_SLOTS = 3000
 _LATEST_SLOTS = 20_000
 # Changes over these many slots are compared, up to two such steps apart.
 _SPANS = (1, 6, 36)
 _OFFSETS = range(-2, 3)
-# Standard errors. Less keeps more of the useless, among the hundreds of pairs that are tried.
-_BEYOND_CHANCE = 4.5
+# Standard errors. Less keeps more of the useless, and more drops weak but real neighbours.
+_BEYOND_CHANCE = 3.75
 
 
 def _unusual_changes(series: Series, span: int) -> Floats:

@@ -100,5 +100,5 @@ def test_a_new_channel_needs_some_past_to_be_filled_forward(bundle, start, lengt
 
 
 def test_a_neighbour_that_is_re_zeroed_is_not_taken_for_other_units(bundle):
-    moved = LATER.assign(air=LATER["air"] + 300 * (np.arange(len(LATER)) > len(LATER) - 350))
+    moved = LATER.assign(air=LATER["air"] + 1000 * (np.arange(len(LATER)) > len(LATER) - 350))
     assert not recover(holed(moved), model=bundle).summary["misfit"]

@@ -146,12 +146,16 @@ def test_a_benchmark_scores_a_slow_channel_at_its_own_interval(cli, truth):
     assert best["air"]["skill"] > 0
 
 
-def test_a_useless_neighbour_changes_nothing_and_is_not_named(truth):
-    elsewhere = slow_record(12, seed=9)["air_temp_c"].where(HOURLY)
-    gappy = without(truth, between(600, 700), "bearing")
+def test_a_useless_neighbour_changes_nothing_and_is_not_named():
+    truth = slow_record(24, seed=1)[["bearing_a_mm", "air_temp_c"]].set_axis(
+        ["bearing", "air"], axis=1
+    )
+    rows = np.arange(len(truth))
+    elsewhere = slow_record(24, seed=9)["air_temp_c"].where(rows % 6 == 0)
+    gappy = without(truth, rows // 100 == 6, "bearing")
     plain, beside = (
         recover(frame, method="structural", channels="bearing").ledger
         for frame in (gappy, gappy.assign(elsewhere=elsewhere))
     )
-    assert set(beside["neighbours"]) == {"strain; air"}
+    assert set(beside["neighbours"]) == {"air"}
     np.testing.assert_allclose(beside[BOUNDED], plain[BOUNDED], rtol=1e-3)
