@@ -1,0 +1,78 @@
+"""Time `train --method iceemdan-pe-lstm-informer` here and in another checkout, and score both.
+
+    python benchmarks/training_speed.py OTHER_CHECKOUT [--windows 224] [--epochs 50] [--seeds 1]
+
+The record is simulated. The defaults keep the paper's networks and epochs, but so few windows that
+a run takes under two minutes; start-up then counts for more than it does on a whole record. The
+errors of single seeds differ by several percent. Run it on an idle machine.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bridgefill.evaluation.simulate import slow_record
+
+HERE = Path(__file__).resolve().parents[1]
+METHOD = "iceemdan-pe-lstm-informer"
+TRAINING_ROWS, GAP, PERIOD = 4000, 72, 200
+
+
+def run(checkout, *arguments):
+    """Seconds on the clock."""
+    command = [sys.executable, "-m", "bridgefill", *map(str, arguments)]
+    started = time.perf_counter()
+    done = subprocess.run(
+        command, env=os.environ | {"PYTHONPATH": str(checkout)}, capture_output=True, text=True
+    )
+    if done.returncode:
+        sys.exit(done.stderr)
+    return time.perf_counter() - started
+
+
+def train(checkout, windows, epochs, seed):
+    Path("small.toml").write_text(f"[training]\nmax_windows = {windows}\n")
+    flags = f"--force --config small.toml --epochs {epochs} --seed {seed} --device cpu".split()
+    return run(checkout, "train", "early.csv", "-o", "site.bundle", "--method", METHOD, *flags)
+
+
+def main(other, windows, epochs, seeds):
+    record = slow_record(62, seed=11)[["strain_top_ue"]]
+    record.iloc[:TRAINING_ROWS].to_csv("early.csv")
+    later = record.iloc[TRAINING_ROWS:]
+    hidden = np.arange(len(later)) % PERIOD >= PERIOD - GAP
+    hidden[-PERIOD:] = False
+    later.mask(hidden[:, None]).to_csv("later.csv")
+    results = []
+    for checkout in (other, HERE):
+        train(checkout, 32, 1, 0)  # compiles the kernels
+        runs = []
+        for seed in range(seeds):
+            seconds = train(checkout, windows, epochs, seed)
+            run(checkout, "recover", "later.csv", "-o", "filled.csv", "--model", "site.bundle")
+            errors = pd.read_csv("filled.csv", index_col=0).to_numpy() - later.to_numpy()
+            runs.append((seconds, np.sqrt(np.nanmean(errors[hidden] ** 2))))
+            print(
+                "{}, seed {}: {:.1f} s, RMSE {:.4g}".format(checkout, seed, *runs[-1]), flush=True
+            )
+        results.append(np.mean(runs, axis=0))
+    slower, error = results[0] / results[1]
+    print(f"{slower:.2f} times as fast, with {1 / error - 1:+.1%} error")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
+    parser.add_argument("other", type=lambda given: Path(given).resolve())
+    for flag, default in (("--windows", 224), ("--epochs", 50), ("--seeds", 1)):
+        parser.add_argument(flag, type=int, default=default)
+    asked = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        main(**vars(asked))
