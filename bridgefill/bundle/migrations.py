@@ -108,7 +108,7 @@ def _predictor(name: str, settings: dict[str, Any], arrays: Arrays) -> Part:
         return Part("chronos", 1, own, arrays)
     own |= {
         "name": forecaster,
-        "network": settings["network"],
+        "network": settings["network"] | {"time_encoding": "day"},
         "published": settings["training"]["as_published"],
         "context": settings["decomposition"]["context"],
     }

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,13 +13,13 @@ import numpy as np
 from bridgefill import masking, progress
 from bridgefill.errors import InputError
 from bridgefill.evaluation.compare import Comparison
-from bridgefill.evaluation.metrics import coverage, gain, metrics, rmse_difference
 from bridgefill.evaluation.options import BenchmarkOptions
+from bridgefill.evaluation.ranking import Cell, Part, ranked_rows
 from bridgefill.evaluation.runs import Answer, Run, answer
-from bridgefill.evaluation.studies import DEFAULT, REFERENCES, STUDIES, Entry, Study
+from bridgefill.evaluation.studies import DEFAULT, REFERENCES, STUDIES, Entry, Study, Tables
 from bridgefill.forecast.methods import parse_methods
 from bridgefill.lengths import at_least_one, samples
-from bridgefill.record import Floats, Gaps, Ints, Record, Series
+from bridgefill.record import Gaps, Record, Series
 from bridgefill.schedule import OwnGrid, Schedule, own_grids
 from bridgefill.settings import Settings
 
@@ -33,27 +33,6 @@ class Case(NamedTuple):
     series: Series
     gaps: Gaps
     cut: int | None
-
-
-class Cell(NamedTuple):
-    """One row of the results."""
-
-    channel: int
-    kind: str
-    length: int
-    protocol: str
-    entry: int
-
-
-@dataclass(frozen=True)
-class Part:
-    """One run's share of a row."""
-
-    gaps: Gaps
-    slots: Ints
-    """Of the gaps' cells, in the record."""
-    truth: Floats
-    answer: Answer
 
 
 def _study(options: BenchmarkOptions, row_step: float, step: float) -> Study:
@@ -139,11 +118,23 @@ def _cases(
             yield Case(kind, grid.with_values(values).series(channels), gaps[scored], None)
 
 
-def _overridden(settings: Settings, tables: Mapping[str, Mapping[str, Any]]) -> Settings:
+def _overridden(settings: Settings, tables: Tables) -> Settings:
     changed: dict[str, Any] = {
         name: replace(getattr(settings, name), **table) for name, table in tables.items()
     }
     return replace(settings, **changed)
+
+
+def _untouched(settings: Settings, tables: Tables) -> Tables:
+    """A study's own settings yield to those that the user has changed."""
+    return {
+        name: {
+            key: value
+            for key, value in table.items()
+            if getattr(getattr(settings, name), key) == getattr(getattr(Settings(), name), key)
+        }
+        for name, table in tables.items()
+    }
 
 
 def _runs(
@@ -160,21 +151,14 @@ def _runs(
             study,
         )
         return
-    # A study's own settings yield to those that the user has changed.
-    untouched = {
-        name: {
-            k: v
-            for k, v in table.items()
-            if getattr(getattr(settings, name), k) == getattr(getattr(Settings(), name), k)
-        }
-        for name, table in study.overrides.items()
-    }
     leaking = protocol == "published"
+    as_studied = [_untouched(settings, study.overrides)]
+    as_studied += [_untouched(settings, study.published)] if leaking else []
     recipe = {
         "horizon": str(case.gaps.length.max()),
         "as_published": leaking or settings.training.as_published,
     }
-    for tables in (untouched, entry.overrides, {"training": recipe}):
+    for tables in (*as_studied, entry.overrides, {"training": recipe}):
         settings = _overridden(settings, tables)
     for channel in np.unique(case.gaps.channel):
         gaps = case.gaps[case.gaps.channel == channel]
@@ -187,20 +171,26 @@ def benchmark(
     settings: Settings,
     checkpoints: Path,
     outside: Collection[int] = (),
+    only: Study | None = None,
 ) -> tuple[list[dict[str, Any]], Comparison]:
     """The ranked rows, and some of the first method's fills to look at.
 
     The channels `outside` the site are only neighbours, and are still read during its outages.
+    A study given as `only` is run just as it stands, in place of the one that the options describe.
     """
     if np.isnan(record.step):
         raise InputError("the rows have no regular interval; --interval sets one")
-    study = _study(options, record.step, record.step)
+
+    def study_at(step: float) -> Study:
+        return only or _study(options, record.step, step)
+
+    study = study_at(record.step)
     wanted = [c for c in record.pick(options.channel) if c not in outside]
     plan = [
         (grid, case.kind, protocol, index, run, run.key)
         for grid, channels in _scored_grids(record, wanted)
-        for seed in range(settings.seed, settings.seed + options.runs)
-        for case in _cases(grid, channels, outside, _study(options, record.step, grid.step), seed)
+        for seed in range(settings.seed, settings.seed + (options.runs or study.runs))
+        for case in _cases(grid, channels, outside, study_at(grid.step), seed)
         if len(case.gaps)
         for protocol in options.protocols
         for index, entry in enumerate(study.entries)
@@ -217,15 +207,14 @@ def benchmark(
         for channel, length in sorted(set(zip(gaps.channel.tolist(), gaps.length.tolist()))):
             own = (gaps.channel == channel) & (gaps.length == length)
             cells = own[gaps.owner]
-            share = replace(whole, value=whole.value[cells], half_width=whole.half_width[cells])
             slots = grid.slots[gaps.cells[0][cells]]
-            part = Part(gaps[own], slots, record.values[slots, channel], share)
+            part = Part(gaps[own], slots, record.values[slots, channel], whole[cells])
             parts.setdefault(Cell(channel, kind, length, protocol, index), []).append(part)
     with suppress(OSError):
         for key in answers:
             (checkpoints / f"{key}.json").unlink(missing_ok=True)
         checkpoints.rmdir()
-    rows = _rank(parts, study, record.channels, settings.seed)
+    rows = ranked_rows(parts, study, record.channels, settings.seed)
     return rows, _examples(record, parts, study, options.protocols[0])
 
 
@@ -243,79 +232,9 @@ def _examples(
             drawn = part.gaps.owner % (3 if kind == "live" else 1) == 0
             slots = part.slots[drawn]
             masked[slots, cell.channel] = np.nan
-            layers[:, slots, cell.channel] = (
-                part.answer.value + np.outer([0, -1, 1], part.answer.half_width)
-            )[:, drawn]
+            shown = part.answer[drawn]
+            layers[:, slots, cell.channel] = shown.value, shown.lower, shown.upper
     value, lower, upper = layers
     return Comparison(
         record, masked, value, lower, upper, f"{study.entries[0].method} on {kind} gaps"
     )
-
-
-def _pooled(parts: list[Part]) -> tuple[Gaps, Floats, Floats, Floats]:
-    columns = zip(*((part.truth, part.answer.value, part.answer.half_width) for part in parts))
-    truth, value, half_width = map(np.concatenate, columns)
-    return sum((part.gaps for part in parts), Gaps.of([])), truth, value, half_width
-
-
-def _rank(
-    parts: dict[Cell, list[Part]], study: Study, names: tuple[str, ...], seed: int
-) -> list[dict[str, Any]]:
-    rows: dict[Cell, dict[str, Any]] = {}
-    squares = {}
-    for cell, own in parts.items():
-        gaps, truth, value, half_width = _pooled(own)
-        entry = study.entries[cell.entry]
-        rows[cell] = (
-            {"method": entry.method, "variant": entry.variant, "protocol": cell.protocol}
-            | {"leaking": cell.protocol == "published", "channel": names[cell.channel]}
-            | {"kind": cell.kind, "length": cell.length, "gaps": len(gaps), "runs": len(own)}
-            | metrics(truth, value)
-            | {"coverage": coverage(truth, value - half_width, value + half_width)}
-            | {"seconds": float(np.mean([part.answer.seconds for part in own]))}
-            | own[0].answer.extras
-        )
-        in_time = np.argsort(gaps.start, kind="stable")
-        errors = (value - truth) ** 2
-        squares[cell] = (
-            gaps.total(np.nan_to_num(errors))[in_time],
-            gaps.total(~np.isnan(truth))[in_time],
-        )
-
-    def rmse(cell: Cell, method: str | None = None) -> Any:
-        if method is not None:
-            cell = cell._replace(
-                entry=next((i for i, e in enumerate(study.entries) if e.method == method), -1)
-            )
-        return rows[cell]["rmse"] if cell in rows else None
-
-    def standing(cell: Cell) -> tuple[Any, ...]:
-        return (*cell[:4], np.inf if rmse(cell) is None else rmse(cell))
-
-    ranked, best, rank = sorted(rows, key=standing), None, 0
-    for cell in ranked:
-        best, rank = (best, rank + 1) if best and best[:4] == cell[:4] else (cell, 1)
-        interval = None if cell == best else rmse_difference(squares[cell][0], *squares[best], seed)
-        first = parse_methods(study.entries[cell.entry].method)[0]
-        rows[cell] |= {
-            "rank": rank,
-            "skill": gain(rmse(cell), rmse(cell, "linear")),
-            "behind_low": interval and interval[0],
-            "behind_high": interval and interval[1],
-            "verdict": "best"
-            if cell == best
-            else "worse"
-            if interval and interval[0] > 0
-            else "tie",
-            "decomposition_gain": gain(rmse(cell), rmse(cell, first.forecast))
-            if first.decompose
-            else None,
-        }
-    for cell in ranked:
-        honest = rows.get(cell._replace(protocol="honest"))
-        first = parse_methods(rows[cell]["method"])[0]
-        if cell.protocol == "published" and honest and first.traits.slow and first.decompose:
-            gains = rows[cell]["decomposition_gain"], honest["decomposition_gain"]
-            rows[cell] |= {"honest_rmse": honest["rmse"], "honest_gain": gains[1]}
-            rows[cell]["leakage"] = None if None in gains else gains[0] - gains[1]
-    return [rows[cell] for cell in ranked]

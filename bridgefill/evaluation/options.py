@@ -41,7 +41,9 @@ class BenchmarkOptions(Checked):
         "honest [default], published (LEAKS the hidden readings, as the papers did), or both.",
         metavar="NAME",
     )
-    runs: int = option(1, "Repeat with this many seeds.", min=1, max=1000)
+    runs: int | None = option(
+        None, "Repeat with this many seeds [default: 1; 3 for --study cost].", min=1, max=1000
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import json
-import sys
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,26 +14,33 @@ import numpy as np
 
 from bridgefill import __version__, progress
 from bridgefill.errors import BridgefillError
+from bridgefill.evaluation.cost import cost
 from bridgefill.evaluation.leaking import LeakingSplitter
 from bridgefill.evaluation.metrics import metrics
 from bridgefill.evaluation.studies import Study
 from bridgefill.files.atomic import write_together
-from bridgefill.forecast.methods import parse_methods
-from bridgefill.record import Floats, Gaps, Series, bridge
+from bridgefill.forecast.methods import module_named, parse_methods
+from bridgefill.record import Bools, Floats, Gaps, Series, bridge
 from bridgefill.recovery.ensemble import Ensemble
 from bridgefill.recovery.preparation import Preparation
-from bridgefill.regroup.splitter import Splitter
-from bridgefill.settings import Settings
+from bridgefill.regroup.splitter import Splitter, windows
+from bridgefill.settings import Decomposition, Settings
 
 LEVEL = 0.9
+_HISTORIES_SAMPLED = 16
 
 
 @dataclass(frozen=True)
 class Answer:
     value: Floats
-    half_width: Floats
+    lower: Floats
+    upper: Floats
     seconds: float
     extras: dict[str, Any] = field(default_factory=dict)
+
+    def __getitem__(self, cells: Bools) -> Answer:
+        value, lower, upper = self.value[cells], self.lower[cells], self.upper[cells]
+        return replace(self, value=value, lower=lower, upper=upper)
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,7 @@ class Run:
         asks = (
             self.study.as_papers,
             self.study.components,
+            self.study.every_mode,
             self.study.cost,
             self.study.decomposes_whole,
         )
@@ -75,11 +82,23 @@ class Run:
         return any(method.traits.slow for method in parse_methods(self.method))
 
 
-def _leaky(run: Run, training: Series) -> Callable[[Splitter], LeakingSplitter]:
-    clean = Preparation.fit(training, run.settings.trust).apply(run.series, True).clean
-    signal = bridge(clean.values[:, run.gaps.channel[0]])
+def _leaking(run: Run, signal: Floats, splitter: Splitter) -> LeakingSplitter:
     cut = None if run.study.decomposes_whole else run.cut
-    return lambda splitter: LeakingSplitter(**vars(splitter), signal=signal, cut=cut)
+    return LeakingSplitter(**vars(splitter), signal=signal, cut=cut)
+
+
+def _with_every_mode(run: Run, signal: Floats) -> Settings:
+    """Settings under which an ungrouped decomposition merges none of its modes."""
+    settings, (method, *_) = run.settings, parse_methods(run.method)
+    chosen = settings.decomposition
+    if not method.decompose or chosen.ungrouped != Decomposition().ungrouped:
+        return settings
+    signals = signal[None]
+    if not run.leaking:
+        origins = np.linspace(0, len(signal[: run.cut]) - 1, _HISTORIES_SAMPLED).astype(int)
+        signals = windows(signal, origins, chosen.context)
+    count = Splitter.of(method.decompose, method.regroup, settings).parts(signals).shape[1]
+    return replace(settings, decomposition=replace(chosen, ungrouped=max(count, 2)))
 
 
 def execute(run: Run) -> Answer:
@@ -91,67 +110,52 @@ def execute(run: Run) -> Answer:
             gaps[:0] if run.slow and run.study.as_papers else gaps.shifted(-int(gaps.start.min()))
         )
         like = like[like.stop <= len(training)]
-    splitting = _leaky(run, training) if run.leaking else lambda splitter: splitter
+    methods = parse_methods(run.method)
+    for method in methods:  # loading torch is no part of a method's time
+        module_named(method.traits.module)
     started = time.perf_counter()
-    targets = np.unique(gaps.channel).tolist()
-    fitted = Ensemble.fit(training, targets, run.method, run.settings, like, forward, splitting)
-    trained = time.perf_counter()
-    prepared = fitted.preparation.apply(run.series, forward)
-    filled = fitted.fill(prepared, gaps, forward, LEVEL)
-    done = time.perf_counter()
-    extras: dict[str, Any] = {}
-    if run.study.components and run.slow and parse_methods(run.method)[0].decompose:
-        extras["components"] = _component_scores(run, fitted, prepared.clean, training)
-    if run.study.cost:
-        extras = _cost(run, fitted, prepared.clean, trained - started, done - trained)
-    return Answer(filled.value, (filled.upper - filled.lower) / 2, done - started, extras)
-
-
-def _component_scores(
-    run: Run, fitted: Ensemble, clean: Series, training: Series
-) -> list[dict[str, Any]]:
-    """Each component's forecasts against that component of the whole record, seen in hindsight."""
-    method, slots = parse_methods(run.method)[0], run.gaps.cells[0]
-    truth = _leaky(run, training)(Splitter.of(method.decompose, method.regroup, run.settings))
-    unread = np.isnan(run.series.values[run.gaps.cells])
-    forecasts = fitted.candidates[method.name].forecast(clean, run.gaps, True).components.values()
-    return [
-        {"component": index + 1} | metrics(np.where(unread, np.nan, part[slots]), forecast)
-        for index, (part, forecast) in enumerate(zip(truth.hindsight, forecasts))
-    ]
-
-
-def _cost(
-    run: Run, fitted: Ensemble, clean: Series, training: float, filling: float
-) -> dict[str, Any]:
-    import resource
-
-    method = parse_methods(run.method)[0]
-    state = {
-        f"{n}/{key}": x for n, part in fitted.store().items() for key, x in part.arrays.items()
-    }
-    started = time.perf_counter()
-    if run.slow and method.decompose:
-        signal = bridge(clean.values[:, run.gaps.channel[0]])
-        splitter = Splitter.of(method.decompose, method.regroup, run.settings)
-        splitter.beside(signal, run.gaps.start - 1, run.settings.network.seq_len)
-    preprocessing = time.perf_counter() - started
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1e6 if sys.platform == "darwin" else 1e3
+    preparation = Preparation.fit(training, run.settings.trust)
+    prepared = preparation.apply(run.series, forward)
+    signal = bridge(prepared.clean.values[:, gaps.channel[0]])
+    settings = _with_every_mode(run, signal) if run.study.every_mode else run.settings
+    fitted = Ensemble.fit(
+        training,
+        np.unique(gaps.channel).tolist(),
+        run.method,
+        settings,
+        like,
+        forward,
+        lambda splitter: _leaking(run, signal, splitter) if run.leaking else splitter,
+        preparation.apply(training) if forward else prepared,
     )
-    cuda = getattr(sys.modules.get("torch"), "cuda", None)
-    learnt = [array for name, array in state.items() if "/weights/" in name or not run.slow]
-    return {
-        "parameters": sum(array.size for array in learnt),
-        "size_mb": sum(array.nbytes for array in state.values()) / 1e6,
-        "training_s": training,
-        "preprocessing_ms": 1000 * preprocessing / len(run.gaps),
-        "inference_ms": 1000 * max(filling - preprocessing, 0) / len(run.gaps),
-        "peak_memory_mb": peak,
-        "peak_cuda_mb": cuda.max_memory_allocated() / 1e6
-        if cuda and cuda.is_initialized()
-        else None,
-    }
+    trained = time.perf_counter()
+    filled = fitted.fill(prepared, gaps, forward, LEVEL)
+    seconds = time.perf_counter() - started
+    extras: dict[str, Any] = {}
+    if run.slow and methods[0].decompose:
+        splitter = Splitter.of(methods[0].decompose, methods[0].regroup, settings)
+        if run.study.every_mode:
+            extras = {"modes": splitter.count, "seconds_per_mode": seconds / splitter.count}
+        if run.study.components:
+            forecast = fitted.candidates[methods[0].name].forecast(prepared.clean, gaps, True)
+            truth = _leaking(run, signal, splitter).hindsight
+            extras = {"components": _component_scores(run, truth, forecast.components.values())}
+    if run.study.cost:
+        extras = {"training_s": trained - started} | cost(fitted, prepared, gaps[-1:])
+    return Answer(filled.value, filled.lower, filled.upper, seconds, extras)
+
+
+def _component_scores(run: Run, truth: Floats, forecasts: Iterable[Floats]) -> list[dict[str, Any]]:
+    """Each component's forecasts against that component of the whole record, seen in hindsight.
+
+    As in the second paper's Table 2, both are scaled so that the component runs from 0 to 1.
+    """
+    unread = np.isnan(run.series.values[run.gaps.cells])
+    scores = []
+    for number, (part, forecast) in enumerate(zip(truth, forecasts), 1):
+        pair = np.array([np.where(unread, np.nan, part[run.gaps.cells[0]]), forecast])
+        scores.append({"component": number} | metrics(*(pair - part.min()) / (np.ptp(part) or 1)))
+    return scores
 
 
 def _execute_alone(run: Run) -> Answer:
@@ -168,12 +172,8 @@ def answer(run: Run, checkpoints: Path) -> Answer:
     path = checkpoints / f"{run.key}.json"
     try:
         saved = json.loads(path.read_bytes())
-        return Answer(
-            np.array(saved["value"]),
-            np.array(saved["half_width"]),
-            saved["seconds"],
-            saved["extras"],
-        )
+        value, lower, upper = (np.array(saved[name]) for name in ("value", "lower", "upper"))
+        return Answer(value, lower, upper, saved["seconds"], saved["extras"])
     except (OSError, ValueError, KeyError):
         pass
     result = _execute_alone(run) if run.study.cost else execute(run)

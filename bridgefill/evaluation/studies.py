@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
+
+Tables = Mapping[str, Mapping[str, Any]]
+"""Settings by table, as in a config file."""
 
 
 class Entry(NamedTuple):
     method: str
     variant: str = ""
-    overrides: Mapping[str, Mapping[str, Any]] = {}
-    """Settings that this entry varies, by table."""
+    overrides: Tables = {}  # noqa: RUF012 - never changed
+    """Settings that this entry varies."""
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,13 @@ class Study:
     decomposes_whole: bool = False
     """What the published protocol decomposes: the whole series, or each part by itself."""
     components: bool = False
+    every_mode: bool = False
+    """Whether an ungrouped decomposition gets a network for each mode that the record has."""
     cost: bool = False
-    overrides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    runs: int = 1
+    overrides: Tables = field(default_factory=dict)
+    published: Tables = field(default_factory=dict)
+    """Further settings under the published protocol."""
 
 
 _FIRST = "iceemdan-pe-lstm-informer"
@@ -42,6 +50,11 @@ _ABLATED = (
     "iceemdan-pe-informer",
     _SIX[2],
 )
+_UNGROUPED = (
+    *map(Entry, ("emd-gru", "eemd-gru", "ceemdan-gru")),
+    # The paper's EEMD is EMD-signal's. This one shows how much of its failure is that library's.
+    Entry("eemd-gru", "engine=numba", {"decomposition": {"engine": "numba"}}),
+)
 _LENGTHS = (1, 12, 24, 36, 48, 72)
 REFERENCES = (Entry("linear"), Entry("auto"))
 
@@ -50,20 +63,13 @@ def _sweep(method: str, table: str, name: str, values: tuple[int, ...]) -> tuple
     return tuple(Entry(method, f"{name}={value}", {table: {name: value}}) for value in values)
 
 
-def _second_paper(entries: tuple[Entry, ...], components: bool = False) -> Study:
-    # There the LSTM has the GRU's layers and training.
-    alike: dict[str, Any] = {
-        "network": {"lstm_sizes": (128, 64, 32)},
-        "training": {"learning_rate": 1e-3, "epochs": 100},
+def _second_paper(entries: tuple[Entry, ...], **more: Mapping[str, Any]) -> Study:
+    # There the LSTM has the GRU's layers, dropout and training (4.2).
+    alike: Tables = {
+        "network": {"lstm_sizes": (128, 64, 32), "lstm_dropout": 0.2},
+        "training": {"learning_rate": 1e-3, "epochs": 100, "decay_patience": 10},
     }
-    return Study(
-        entries,
-        (1,),
-        train_share=0.8,
-        decomposes_whole=True,
-        components=components,
-        overrides=alike,
-    )
+    return Study(entries, (1,), train_share=0.8, decomposes_whole=True, overrides={**alike, **more})
 
 
 DEFAULT = Study(
@@ -80,8 +86,12 @@ STUDIES = {
         + _sweep(_FIRST, "network", "label_len", (5, 10, 15, 20, 25)),
         (24, 72),
     ),
-    "cost": Study(tuple(map(Entry, _SIX)), (72,), cost=True),
-    "vmd-gru": _second_paper(tuple(map(Entry, _FIVE)), components=True),
-    "decompositions": _second_paper(tuple(map(Entry, ("emd-gru", "eemd-gru", "ceemdan-gru")))),
+    "cost": Study(tuple(map(Entry, _SIX)), (72,), cost=True, runs=3),
+    "vmd-gru": replace(_second_paper(tuple(map(Entry, _FIVE))), components=True),
+    "decompositions": replace(
+        _second_paper(_UNGROUPED, decomposition={"exact_sum": False}),
+        every_mode=True,
+        published={"decomposition": {"engine": "emd-signal"}},
+    ),
     "vmd-modes": _second_paper(_sweep(_SECOND, "decomposition", "vmd_modes", tuple(range(3, 13)))),
 }

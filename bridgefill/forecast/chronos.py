@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -13,6 +12,7 @@ import numpy as np
 
 from bridgefill.errors import BridgefillError, InputError
 from bridgefill.forecast.base import Forecast, Task
+from bridgefill.forecast.device import Placement, has_bfloat16
 from bridgefill.forecast.neighbours import likeness
 from bridgefill.forecast.sided import Side, SidedPredictor
 from bridgefill.parts import Part
@@ -29,33 +29,20 @@ _DECILE_RANGE = 2.563
 
 
 @cache
-def _pipeline(name: str, device: str) -> Any:
+def _pipeline(name: str) -> Any:
     try:
         from chronos import Chronos2Pipeline
     except ImportError as error:
         raise InputError(
             "the method chronos2 needs the chronos extra: install bridgefill[chronos]"
         ) from error
-    from bridgefill.forecast.device import pick_device
-
-    target = pick_device(device)
     if not sys.stderr.isatty():
         import_module("transformers.utils.logging").disable_progress_bar()
     try:
-        pipeline = Chronos2Pipeline.from_pretrained(name)
+        return Chronos2Pipeline.from_pretrained(name)
     except Exception as error:  # the hub's client raises many kinds
         reason = str(error).strip().split("\n")[0]
         raise BridgefillError(f"cannot load Chronos-2 from {name}: {reason}") from error
-    pipeline.model.to(target)
-    return pipeline
-
-
-def _fastest_precision(pipeline: Any) -> AbstractContextManager[Any]:
-    """bfloat16 on a CPU that has it: much faster, and it errs by far less than the model does."""
-    import torch
-
-    native = pipeline.model.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast("cpu", torch.bfloat16, enabled=native)
 
 
 @dataclass(frozen=True)
@@ -66,7 +53,7 @@ class Chronos(SidedPredictor):
     context: int
     covariates: Ints
     """(channels, few): the most alike channels."""
-    device: str
+    placement: Placement
 
     def neighbours(self, channel: int) -> list[int]:
         return self.covariates[channel].tolist()
@@ -77,12 +64,19 @@ class Chronos(SidedPredictor):
         return Part("chronos", _VERSION, settings, {"covariates": self.covariates})
 
     def forecast(self, series: Series, gaps: Gaps, forward: bool) -> Forecast:
-        # The weights are cast once for each such block, so it spans all the gaps.
-        with _fastest_precision(_pipeline(self.weights, self.device)):
-            return super().forecast(series, gaps, forward)
+        import torch
+
+        def on(device: torch.device) -> Forecast:
+            _pipeline(self.weights).model.to(device)
+            # bfloat16 is much faster, and errs by far less than the model does. The weights are
+            # cast once for each such block, so it spans all the gaps.
+            with torch.autocast("cpu", enabled=device.type == "cpu" and has_bfloat16()):
+                return SidedPredictor.forecast(self, series, gaps, forward)
+
+        return self.placement.run(on)
 
     def extrapolate(self, side: Side, origins: Ints, steps: int) -> tuple[Floats, Floats]:
-        pipeline = _pipeline(self.weights, self.device)
+        pipeline = _pipeline(self.weights)
         tasks, centre, scale = zip(*(self._task(side, origin, steps) for origin in origins))
         quantiles = np.empty((len(origins), steps, len(_QUANTILES)))
         for size in {len(task) for task in tasks}:  # one call takes one shape of task
@@ -117,15 +111,17 @@ class Chronos(SidedPredictor):
 
 
 def fit(task: Task) -> Chronos:
-    weights, device = task.settings.chronos_model, task.settings.device
-    _pipeline(weights, device)
+    weights, placement = task.settings.chronos_model, Placement(task.settings.device)
+    _pipeline(weights)
     alike = likeness(task.series.values)
     np.fill_diagonal(alike, -1)
     covariates = np.argsort(-alike, axis=1, kind="stable")[:, : min(_COVARIATES, len(alike) - 1)]
-    return Chronos(task.splitter, weights, _CONTEXT, covariates, device)
+    return Chronos(task.splitter, weights, _CONTEXT, covariates, placement)
 
 
 def restore(part: Part, device: str) -> Chronos:
     settings = part.require(_VERSION).settings
     splitter, covariates = Splitter.restore(settings["splitter"]), part.arrays["covariates"]
-    return Chronos(splitter, settings["weights"], settings["context"], covariates, device)
+    return Chronos(
+        splitter, settings["weights"], settings["context"], covariates, Placement(device)
+    )

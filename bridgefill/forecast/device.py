@@ -175,10 +175,3 @@ def has_bfloat16() -> bool:
     import torch
 
     return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
-
-
-def pick_device(choice: str) -> torch.device:
-    import torch
-
-    index = _gpu(choice, _first_gpu)
-    return torch.device("cpu") if index is None else torch.device("cuda", index)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from bridgefill.settings import Decomposition, Settings, build
 from bridgefill.threads import blocks
 
 _SAMPLES_AT_ONCE = 50_000
+# The first paper's Savitzky-Golay filter.
+_FILTER_WINDOW, _FILTER_ORDER = 11, 3
 
 
 def windows(signal: Floats, origins: Ints, length: int) -> Floats:
@@ -35,11 +37,13 @@ class Splitter:
 
     def describe(self) -> dict[str, Any]:
         """For a bundle. The identity has no settings to go out of date."""
-        return asdict(self) | ({} if self.decompose else {"decomposition": {}})
+        own = {field.name: getattr(self, field.name) for field in fields(Splitter)}
+        return own | {"decomposition": asdict(self.decomposition) if self.decompose else {}}
 
     @classmethod
     def restore(cls, about: dict[str, Any]) -> Splitter:
-        return cls(**about | {"decomposition": build(Decomposition, about["decomposition"])})
+        built: dict[str, Any] = {"decomposition": build(Decomposition, about["decomposition"])}
+        return cls(**about | built)
 
     @property
     def count(self) -> int:
@@ -81,10 +85,17 @@ class Splitter:
         )
 
     def _components(self, signals: Floats) -> Floats:
-        if self.smooth and signals.shape[1] >= 11:
-            from scipy.signal import savgol_filter
+        return self._padded(self._filtered(signals))
 
-            signals = savgol_filter(signals, 11, 3)
+    def _filtered(self, signals: Floats) -> Floats:
+        if not self.smooth or signals.shape[-1] < _FILTER_WINDOW:
+            return signals
+        from scipy.signal import savgol_filter
+
+        return savgol_filter(signals, _FILTER_WINDOW, _FILTER_ORDER)
+
+    def _padded(self, signals: Floats) -> Floats:
+        """`count` parts of each row: zeros stand in for the modes that it lacks."""
         parts = self.parts(signals, None if self.regroup else self.count - 1)
         lacking = self.count - parts.shape[1]
         return np.insert(parts, [parts.shape[1] - 1] * lacking, 0, axis=1) if lacking else parts

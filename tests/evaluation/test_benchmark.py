@@ -65,7 +65,7 @@ def test_the_fast_methods_are_ranked_on_identical_gaps(cli, export):
 
 @pytest.mark.parametrize("study", STUDIES)
 def test_every_study_runs_beside_linear_and_auto(cli, record, study):
-    narrowed = ["--method", "lstm"] if study == "cost" else []
+    narrowed = ["--method", "lstm", "--runs", 1] if study == "cost" else []
     rows = cli("benchmark", *record, "--study", study, "--length", 12, *narrowed).rows
     expected = ["lstm"] if narrowed else [entry.method for entry in STUDIES[study].entries]
     assert sorted(row["method"] for row in rows) == sorted([*expected, "linear", "auto"])
@@ -107,3 +107,14 @@ def test_an_interrupted_run_resumes_without_retraining(cli, record, monkeypatch)
     assert len(cli("benchmark", *flags).rows) == 3
     assert executed == ["dnn", "gru", "gru", "linear"]
     assert not Path(".bridgefill-benchmark").exists()
+
+
+def test_a_file_given_with_with_helps_in_outages_and_is_not_scored(cli, truth):
+    truth[["air"]].to_csv("site.csv")
+    truth[["air"]].set_axis(["station"], axis=1).mul(2).to_csv("weather.csv")
+    flags = (
+        "benchmark site.csv --method structural --kind outage --length 36 --json --report r.html"
+    )
+    alone, helped = (cli(*flags.split(), *more).rows for more in ((), ("--with", "weather.csv")))
+    assert {row["channel"] for row in helped} == {"air"}
+    assert helped[0]["rmse"] < 0.5 * alone[0]["rmse"]

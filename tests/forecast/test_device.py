@@ -2,10 +2,12 @@
 
 from contextlib import nullcontext
 
+import numpy as np
 import pytest
 import torch
 
-from bridgefill import InputError, progress
+import bridgefill
+from bridgefill import InputError, Settings, Training, progress
 from bridgefill.forecast import device
 
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device\nmore advice"
@@ -119,3 +121,19 @@ def test_deterministic_algorithms_are_asked_for_only_while_the_card_works(gpus):
     gpus(True)
     assert device.Placement("auto").run(asked) == (True, True)
     assert asked() == (False, False)
+
+
+def test_a_training_that_runs_out_of_gpu_memory_ends_as_on_the_cpu(gpus, truth, monkeypatch):
+    def trained(choice):
+        settings = Settings(device=choice, training=Training(1, "12", max_windows=64))
+        bundle = bridgefill.train(truth[["air"]][:400], method="dnn", settings=settings)
+        return bundle.ensembles[0].candidates["dnn"].store().arrays
+
+    def full(model, where):
+        if where.type == "cuda":
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return model
+
+    gpus(True)
+    monkeypatch.setattr(torch.nn.Module, "to", full)
+    np.testing.assert_equal(trained("cuda"), trained("cpu"))

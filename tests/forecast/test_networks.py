@@ -76,15 +76,22 @@ def test_training_stops_early_and_keeps_the_best_epoch():
 @pytest.mark.parametrize(
     "method", [*NETWORKS, "iceemdan-pe-lstm-informer", "ceemdan-vmd-gru", "eemd-dnn", "vmd-dnn"]
 )
-def test_every_network_fills_long_gaps_and_a_bundle_repeats_it(method, gappy, truth, tmp_path):
-    bundle = bridgefill.train(gappy, method=method, channels="strain", settings=small())
+def test_every_network_beats_a_line_and_a_bundle_repeats_it(method, truth, tmp_path):
+    exact = truth[["air"]]
+    gappy = exact.copy()
+    for start, length in ((420, 72), (850, 72), (1300, 80)):  # the last is beyond the horizon
+        gappy.iloc[start : start + length] = np.nan
+    settings = small(epochs=12, horizon="72", learning_rate=0.01)
+    bundle = bridgefill.train(gappy, method=method, settings=settings)
     bundle.save(tmp_path / "site.bundle")
     first, second = (
-        bridgefill.recover(gappy, model=model, channels="strain").filled["strain"]
+        bridgefill.recover(gappy, model=model).filled
         for model in (bundle, tmp_path / "site.bundle")
     )
     np.testing.assert_array_equal(first, second)
-    assert (first - truth["strain"]).abs().max(skipna=False) < np.ptp(truth["strain"])
+    # An untrained network holds each edge's value, and does no better than the line.
+    error, line = (np.linalg.norm(fill - exact) for fill in (first, gappy.interpolate()))
+    assert error < 0.8 * line
 
 
 @pytest.mark.parametrize("method", ["gru", "iceemdan-pe-dnn"])
@@ -118,7 +125,7 @@ def test_scaling_comes_from_the_training_part_alone(truth):
         bridgefill.train(rising, method="dnn", settings=small())
         .ensembles[0]
         .candidates["dnn"]
-        .state
+        .learnt
     )
     assert state["0/range"].sum() <= rising["air"].iloc[:1500].max()
 
@@ -153,4 +160,4 @@ def test_training_on_cuda_repeats(gappy):
         bridgefill.recover(gappy, method="lstm-informer", channels="air", settings=small("cuda"))
         for _ in range(2)
     )
-    np.testing.assert_allclose(first.ledger["value"], second.ledger["value"], atol=1e-3)
+    np.testing.assert_array_equal(first.ledger["value"], second.ledger["value"])

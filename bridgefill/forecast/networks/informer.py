@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -103,7 +105,7 @@ class Informer(nn.Module):
         # The generative decoder reads the latest values, then a blank for each step to come.
         start = nn.functional.pad(values[:, -self.label_len :], (0, 0, 0, self.horizon))
         sequence = self.embed_target(start, marks[:, -start.shape[1] :])
-        *earlier, final = self.decoder
+        *earlier, final = cast(list[Layer], self.decoder)
         for layer in earlier:
             sequence = Positions(layer(sequence.at(_ALL), memory))
         return self.norm(final.last(sequence, memory))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -12,9 +13,6 @@ from bridgefill.forecast.networks.dropout import Dropout
 from bridgefill.forecast.networks.gru import GRU
 from bridgefill.forecast.networks.informer import Informer
 from bridgefill.settings import Network
-
-MARKS = 2
-"""Sine and cosine of the time of day."""
 
 
 class Recurrent(nn.Module):
@@ -73,7 +71,7 @@ class Net(nn.Module):
     """Branches that read (batch, seq_len, features) and marks of the time, and a layer to join."""
 
     def __init__(
-        self, name: str, features: int, horizon: int, sizes: Network, marks: int = MARKS
+        self, name: str, features: int, horizon: int, sizes: Network, marks: int = 2
     ) -> None:
         super().__init__()
         names = ["lstm", "informer"] if name == "lstm-informer" else [name]
@@ -86,14 +84,18 @@ class PerComponent(nn.ModuleList):
     """One network for each component: (batch, components, seq_len, features) to forecasts."""
 
     @property
+    def nets(self) -> list[Net]:
+        return cast(list[Net], list(self))
+
+    @property
     def branches(self) -> list[tuple[int, nn.Module]]:
         """Every network's branches, each with the component that it reads."""
-        return [(k, branch) for k, net in enumerate(self) for branch in net.branches]
+        return [(k, branch) for k, net in enumerate(self.nets) for branch in net.branches]
 
     def fuse(self, features: Sequence[Tensor]) -> Tensor:
         """From what each of `branches` found to the forecasts, (batch, components, horizon)."""
         own = torch.cat(list(features), dim=1).chunk(len(self), dim=1)
-        return torch.stack([net.fuse(found) for net, found in zip(self, own)], dim=1)
+        return torch.stack([net.fuse(found) for net, found in zip(self.nets, own)], dim=1)
 
     def forward(self, values: Tensor, marks: Tensor) -> Tensor:
         return self.fuse([branch(values[:, k], marks) for k, branch in self.branches])

@@ -24,6 +24,9 @@ class Examples(NamedTuple):
     targets: Tensor
     """What the components' forecasts should sum to; NaN where nothing was measured."""
 
+    def to(self, device: torch.device) -> Examples:
+        return Examples(*(part.to(device) for part in self))
+
 
 class Recipe(NamedTuple):
     epochs: int
