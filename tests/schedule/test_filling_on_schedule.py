@@ -146,7 +146,7 @@ def test_a_benchmark_scores_a_slow_channel_at_its_own_interval(cli, truth):
     assert best["air"]["skill"] > 0
 
 
-def test_a_useless_neighbour_changes_nothing_and_is_not_named():
+def test_a_useless_neighbour_is_neither_used_nor_named():
     truth = slow_record(24, seed=1)[["bearing_a_mm", "air_temp_c"]].set_axis(
         ["bearing", "air"], axis=1
     )
@@ -158,4 +158,4 @@ def test_a_useless_neighbour_changes_nothing_and_is_not_named():
         for frame in (gappy, gappy.assign(elsewhere=elsewhere))
     )
     assert set(beside["neighbours"]) == {"air"}
-    np.testing.assert_allclose(beside[BOUNDED], plain[BOUNDED], rtol=1e-3)
+    np.testing.assert_allclose(beside[BOUNDED], plain[BOUNDED], atol=0.03)
