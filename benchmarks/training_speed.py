@@ -25,16 +25,20 @@ METHOD = "iceemdan-pe-lstm-informer"
 TRAINING_ROWS, GAP, PERIOD = 4000, 72, 200
 
 
+def clocks():
+    return np.array([time.perf_counter(), os.times().children_user + os.times().children_system])
+
+
 def run(checkout, *arguments):
-    """Seconds on the clock."""
+    """Seconds on the clock, and of CPU time."""
     command = [sys.executable, "-m", "bridgefill", *map(str, arguments)]
-    started = time.perf_counter()
+    started = clocks()
     done = subprocess.run(
         command, env=os.environ | {"PYTHONPATH": str(checkout)}, capture_output=True, text=True
     )
     if done.returncode:
         sys.exit(done.stderr)
-    return time.perf_counter() - started
+    return clocks() - started
 
 
 def train(checkout, windows, epochs, seed):
@@ -58,13 +62,16 @@ def main(other, windows, epochs, seeds):
             seconds = train(checkout, windows, epochs, seed)
             run(checkout, "recover", "later.csv", "-o", "filled.csv", "--model", "site.bundle")
             errors = pd.read_csv("filled.csv", index_col=0).to_numpy() - later.to_numpy()
-            runs.append((seconds, np.sqrt(np.nanmean(errors[hidden] ** 2))))
+            runs.append((*seconds, np.sqrt(np.nanmean(errors[hidden] ** 2))))
             print(
-                "{}, seed {}: {:.1f} s, RMSE {:.4g}".format(checkout, seed, *runs[-1]), flush=True
+                "{}, seed {}: {:.1f} s, {:.1f} s of CPU, RMSE {:.4g}".format(
+                    checkout, seed, *runs[-1]
+                ),
+                flush=True,
             )
         results.append(np.mean(runs, axis=0))
-    slower, error = results[0] / results[1]
-    print(f"{slower:.2f} times as fast, with {1 / error - 1:+.1%} error")
+    wall, cpu, error = results[0] / results[1]
+    print(f"{wall:.2f} times as fast ({cpu:.2f} by CPU time), with {1 / error - 1:+.1%} error")
 
 
 if __name__ == "__main__":
