@@ -11,9 +11,9 @@ import numpy as np
 
 from bridgefill.record import Floats, Ints
 from bridgefill.screening.findings import Doubt, Fault, Findings, Shift
-from bridgefill.screening.model import ABSURD, Track, Witnesses
+from bridgefill.screening.model import ABSURD, Track
+from bridgefill.screening.witnesses import Witnesses
 from bridgefill.screening.sudden import (
-    CONFIRMING_T,
     FAULT_T,
     NEARBY,
     SMALLEST_STEP,
@@ -41,7 +41,7 @@ def follow(
     jumps = np.flatnonzero(t > FAULT_T)
     unrest = restlessness(changes[np.maximum(jumps[:, None] - np.arange(1, NEARBY + 1), 0)])
     swings = np.abs(changes[jumps]) / model.swing
-    confirmed = (witnesses.unrest(slots[jumps], (-1, 0)) > CONFIRMING_T) & (swings < ABSURD)
+    confirmed = witnesses.confirm(slots[jumps], t[jumps], (-1, 0)) & (swings < ABSURD)
     resume = 0
     for first in jumps[(t[jumps] > FAULT_T * unrest) & ~confirmed & (swings > SMALLEST_STEP)]:
         if first <= resume:

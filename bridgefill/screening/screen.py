@@ -8,19 +8,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from bridgefill.record import Array, Bools, Declared, Floats, Series, runs
-from bridgefill.screening import causal, gradual
+from bridgefill.record import Array, Bools, Declared, Floats, Gaps, Series, runs
+from bridgefill.screening import causal, drift, gradual
 from bridgefill.screening.findings import Fault, Findings, Screened
 from bridgefill.screening.held import Repeats, learn_repeats, stuck_runs
-from bridgefill.screening.model import (
-    Alone,
-    Together,
-    Track,
-    Witnesses,
-    daily_harmonics,
-    fit_alone,
-    fit_together,
-)
+from bridgefill.screening.model import Alone, Track, daily_harmonics, fit_alone
+from bridgefill.screening.witnesses import Together, Witnesses, fit_together
 from bridgefill.screening.sudden import Search
 
 # Slots that pass unjudged when a screen must learn as it goes.
@@ -126,36 +119,50 @@ class _Work:
         return Witnesses(channel, self.screen.alone, together, self.levels, self.unrest)
 
     def look_back(self, spikes: bool, steps: bool) -> None:
+        testimony = _without_codes(self.values)
+        for channel in self.channels:
+            if len((track := self.track(channel, testimony)).slots):
+                self.unrest[track.slots, channel] = np.abs(causal.jump_t(track))
         tracks = {channel: self.track(channel) for channel in self.channels}
         tracks = {channel: track for channel, track in tracks.items() if len(track.slots)}
-        for channel, track in tracks.items():
-            self.unrest[track.slots, channel] = np.abs(causal.jump_t(track))
         for channel, track in tracks.items():
             rezeros = self.series.rezeros(channel)
             found = causal.follow(channel, track, self.witnesses(channel), rezeros, spikes, steps)
             self.note(found)
 
     def look_both_ways(self, spikes: bool, steps: bool) -> None:
-        length = len(self.values)
+        length, testimony = len(self.values), _without_codes(self.values)
         for channel in self.channels:
-            if len((track := self.track(channel)).slots):
+            if len((track := self.track(channel, testimony)).slots):
                 self.unrest[track.slots, channel] = np.abs(track.shocks().step_t[:-1])
                 self.levels[:, channel] = track.levels(length)
         for channel in self.channels if spikes else ():
             self.note(gradual.noisy_spells(channel, self.track(channel), self.witnesses(channel)))
         # A first search clears the witnesses of their own faults; the second gives the verdict.
-        draft = self.values.copy(order="F")
+        draft, unspiked = self.values.copy(order="F"), self.values.copy(order="F")
         for channel in self.channels:
             found = self.search(channel, spikes, steps)
             if found.faults or found.shifts:
                 found.correct(draft)
+                Findings(found.faults).correct(unspiked)
                 self.levels[:, channel] = self.track(channel, draft).levels(length)
-        drifts = Findings()
-        for channel in self.channels if spikes else ():
-            track, levels = self.track(channel, draft), self.levels[:, channel]
-            drifts.extend(gradual.drifts(channel, track, levels, self.witnesses(channel)))
-        drifts.correct(self.levels)
-        self.note(drifts)
+        if spikes:
+            drifts = Findings()
+            for channel in self.channels:
+                track = self.track(channel, unspiked)
+                gaps = np.cumsum(self.gap_before(channel))[track.slots]
+                after_a_gap = np.diff(gaps, prepend=0) > 0
+                drifts.faults += drift.excursions(channel, track, after_a_gap, self.witnesses(channel))
+            drifts.correct(self.levels)
+            gaps = Gaps.find(np.isnan(self.levels) & np.isnan(self.series.values))
+            gaps = gaps[(gaps.start > 0) & (gaps.stop < length) & (gaps.length > 5)]
+            for channel in self.channels:
+                witnesses = self.witnesses(channel)
+                theirs = gaps[np.isin(gaps.channel, witnesses.channels)]
+                track, level = self.track(channel, draft), self.levels[:, channel]
+                drifts.faults += drift.departures(channel, track, level, theirs, witnesses)
+            drifts.correct(self.levels)
+            self.note(drifts)
         for channel in self.channels:
             found = self.search(channel, spikes, steps)
             stepped = [fault for fault in found.faults if fault.kind == "step"]
@@ -165,15 +172,25 @@ class _Work:
                 found = self.search(channel, spikes, steps)
             self.note(found)
 
+    def gap_before(self, channel: int) -> Bools:
+        return _gap_before(self.series.values[:, channel], self.screen.alone[channel].spacing)
+
     def search(self, channel: int, spikes: bool, steps: bool) -> Findings:
-        gaps = _gap_before(self.series.values[:, channel], self.screen.alone[channel].spacing)
+        gaps = self.gap_before(channel)
         witnesses, rezeros = self.witnesses(channel), self.series.rezeros(channel)
-        return Search(channel, self.track(channel), witnesses, gaps, rezeros).run(spikes, steps)
+        return Search(channel, self.track(channel), witnesses, gaps, rezeros, round(self.series.day)).run(spikes, steps)
 
 
 def _is_screened(series: Series, channel: int) -> bool:
     """Amounts, totals and states hold their value and jump by nature."""
     return series.declared.get(channel, Declared()).kind in (None, "level", "angle")
+
+
+def _without_codes(values: Floats) -> Floats:
+    """A logger that fails writes one value in most channels at once. That confirms no event."""
+    ordered, read = np.sort(values, axis=1), np.count_nonzero(~np.isnan(values), axis=1)
+    same = values == ordered[np.arange(len(values)), read // 2, None]
+    return np.where(same & (same.sum(axis=1) > np.maximum(read / 2, 1))[:, None], np.nan, values)
 
 
 def _gap_before(signal: Floats, spacing: float) -> Bools:

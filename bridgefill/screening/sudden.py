@@ -13,14 +13,14 @@ import numpy as np
 from bridgefill.record import Bools, Floats, Ints
 from bridgefill.screening.findings import Doubt, Fault, Findings, Shift
 from bridgefill.screening.level import FREE, Shocks
-from bridgefill.screening.model import ABSURD, Track, Witnesses
+from bridgefill.screening.model import ABSURD, Track
+from bridgefill.screening.witnesses import Witnesses
+from bridgefill.screening.robust import quantile
 
 # The t that makes a fault. Real changes have heavy tails, so it is far above the usual 3.
 FAULT_T = 8.0
 # Sensors misbehave as they die and return, and a few readings hidden there cost a fill little.
 _BESIDE_A_GAP_T = 5.0
-# A jump that shows this clearly in another channel too is an event, not a fault.
-CONFIRMING_T = 5.0
 # A move across a gap widens its interval: not at all at the first t, and fully at the second.
 _DOUBTFUL_T = (3.0, 5.0)
 # In daily swings. Smaller jumps are weather, and a gap is only given up for a larger one.
@@ -54,11 +54,11 @@ class Search:
     witnesses' levels must be free of their own faults."""
 
     def __init__(
-        self, channel: int, track: Track, witnesses: Witnesses, gap_before: Bools, rezeros: Ints
+        self, channel: int, track: Track, witnesses: Witnesses, gap_before: Bools, rezeros: Ints, day: int
     ) -> None:
         self.channel, self.track, self.witnesses = channel, track, witnesses
         self._gaps_up_to = np.cumsum(gap_before)
-        self._rezeros = rezeros
+        self._rezeros, self._day = rezeros, day
         self._jumps = rezeros.tolist()
         """Slots before which the level may have moved by any amount."""
         self._steps: list[int] = []
@@ -134,7 +134,14 @@ class Search:
         ended = (ending > np.maximum(_SMALLEST_JUMP, np.abs(size) / 2 / unrest[:, None])) | (
             self.apart | self.free
         )[other]
-        odds = np.where(is_step | ended & (2 * (stop - first) <= last), odds, -np.inf)
+        # Nor does it last beyond a jump back, or beyond a jump that is already explained.
+        back = (ending > np.maximum(_SMALLEST_JUMP, np.abs(self.changes[at, None]) / 2 / unrest[:, None])) & ~self.apart[other]
+        passed = np.cumsum((back | self.free[other]) & ~is_step, axis=1)
+        middle = passed[:, [LONGEST_PATCH]]
+        between = np.where(other > at[:, None], np.roll(passed, 1, axis=1) - middle, middle - passed)
+        ended &= (between == 0) & (2 * (stop - first) <= last)
+        ended &= (stop - first <= USUAL_PATCH) | (np.abs(size) > 2 * SMALLEST_STEP * self.track.model.swing)
+        odds = np.where(is_step | ended, odds, -np.inf)
         best = np.arange(len(at)), (t**2 + odds).argmax(axis=1)
         short = ~is_step & (stop - first <= USUAL_PATCH)
         gaps_up_to = np.cumsum(self.across_a_gap)
@@ -164,7 +171,7 @@ class Search:
             echo[max(first - reach, 0) : stop + reach + 1] = 2
             ends = [change for change in {first, stop} if not self.free[change]]
             swings = abs(size) / model.swing
-            if (first < stop and not spikes) or (swings < ABSURD and self._confirmed(first, stop)):
+            if (first < stop and not spikes) or (swings < ABSURD and self._confirmed(first, stop, t)):
                 self._jumps += slots[ends].tolist()
                 self._events += slots[ends].tolist()
             elif first < stop:
@@ -174,22 +181,28 @@ class Search:
                 self._jumps.append(int(slots[first]))
                 smallest = _SMALLEST_STEP_IN_A_GAP if self.across_a_gap[first] else SMALLEST_STEP
                 if self.apart[first]:
-                    smallest = max(smallest, self._range_beside(first) / model.swing)
-                (self._steps if steps and swings > smallest else self._events).append(slots[first])
+                    smallest = max(smallest, self._furthest_move(first) / model.swing)
+                (self._steps if steps and swings > smallest and not self._routine(first) else self._events).append(slots[first])
         self.track = self.track.only(kept)
         return taken
 
-    def _range_beside(self, change: int) -> float:
-        """How far the readings range in as long a time as a gap, on its calmer and wilder side."""
-        slots, readings, model = self.track
-        count = max(int((slots[change] - slots[change - 1]) / model.spacing), 2 * NEARBY)
-        sides = readings[max(change - count, 0) : change], readings[change : change + count]
-        return float(np.sqrt(np.ptp(sides[0]) * np.ptp(sides[1])))
+    def _furthest_move(self, change: int) -> float:
+        """How far the channel moves, at the very most, in as long a time as a change spans."""
+        slots, model = self.track.slots, self.track.model
+        lag = min(int((slots[change] - slots[change - 1]) / model.spacing), len(slots) // 8) or 1
+        moved = np.cumsum(np.where(self.free | self.apart, 0, self.alone[0]))
+        return quantile(np.abs(moved[lag:] - moved[:-lag]), 0.995)
 
-    def _confirmed(self, first: int, stop: int) -> bool:
+    def _routine(self, change: int) -> bool:
+        """Whether the channel jumps so every day, as when a shadow falls on it."""
+        slot, jump = self.track.slots[change], self.alone[0][change]
+        others = self.alone[0][self._change_at([slot - self._day, slot + self._day])]
+        return self._day > 1 and not self.apart[change] and bool(np.any(abs(others / jump - 1) < 0.5))
+
+    def _confirmed(self, first: int, stop: int, t: float) -> bool:
         ends = [c for c in {first, stop} if not self.free[c]]
         ends = [c for c in ends if not self.apart[c]] or ends
-        return bool(self.witnesses.unrest(self.track.slots[ends]).min() > CONFIRMING_T)
+        return bool(self.witnesses.confirm(self.track.slots[ends], np.array(t)).all())
 
     def _hide(self, first: int, stop: int, size: float) -> None:
         slots, scale = self.track.slots, self.track.model.scale
@@ -230,6 +243,9 @@ class Search:
                 Fault(self.channel, start, slot + 1, "step", size * model.scale)
             )
             self._doubt(change, size)
+            for gap in np.flatnonzero(self.across_a_gap[max(change - USUAL_PATCH, 0) : change + USUAL_PATCH + 1]) + max(change - USUAL_PATCH, 0):
+                if abs(size) * np.sqrt(self.shocks.information[gap]) < _DOUBTFUL_T[0] or abs(gap - change) * size**2 < FAULT_T**2:
+                    self._doubt(gap, size / 2)
 
     def _doubt_gaps(self) -> None:
         """A move across a gap that is unlikely, but no proven fault, may still have been sudden."""
