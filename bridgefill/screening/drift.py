@@ -56,54 +56,60 @@ def _ends(peaks: Ints, after_a_gap: Bools) -> Ints:
 
 
 def _best_legs(
-    track: Track, level: Floats, peaks: Ints, ends: Ints, sign: Floats, witnesses: Witnesses
+    track: Track, peaks: Ints, ends: Ints, move: Floats, sign: Floats, witnesses: Witnesses
 ) -> _Legs:
     """On each side, the leg beyond which the departure grows no more than chance would have it."""
     slots = np.sort([track.slots[ends], np.broadcast_to(track.slots[peaks, None], ends.shape)], 0)
     expected, variance = witnesses.explain(slots[0].ravel(), slots[1].ravel())
     expected = expected.reshape(ends.shape) * [[[1]], [[-1]]]
-    size = sign[:, None] * (level[peaks, None] - level[ends] - expected)
+    size = move - sign[:, None] * expected
     deviation = np.sqrt(variance.reshape(ends.shape) + 1 - track.model.noise_variance)
-    best = (size - 1.5 * deviation).argmax(axis=2, keepdims=True)
+    best = (size - 1.5 * deviation - 0.25 * np.log(_LEGS)).argmax(axis=2, keepdims=True)
     return _Legs(*(np.take_along_axis(x, best, 2)[..., 0] for x in (ends, size, size / deviation)))
 
 
-def excursions(channel: int, track: Track, after_a_gap: Bools, witnesses: Witnesses) -> list[Fault]:
-    """Drifts that come back. `after_a_gap` has a flag for each reading."""
+def excursions(channel: int, track: Track, after_a_gap: Bools, hidden: Bools, witnesses: Witnesses) -> list[Fault]:
+    """Drifts that come back. `after_a_gap` has a flag for each reading, `hidden` for each slot."""
     slots, model = track.slots, track.model
     if len(slots) < 4 * _PEAK_OF:
         return []
     level = track.readings - track.shocks().noise
     edge = after_a_gap | np.roll(after_a_gap, -1)
+    # Where faulty readings were already hidden at an edge, what remains there needs less proof.
+    suspect = edge & (hidden[slots - 1] | hidden[(slots + 1) % len(hidden)])
     high, low = (np.flatnonzero((_peaks(s * level) | edge)[1:-1]) + 1 for s in (1, -1))
     peaks, sign = np.r_[high, low], np.repeat([1.0, -1.0], [len(high), len(low)])
     smallest = np.where(edge[peaks], _SMALLEST_AT_AN_EDGE, _SMALLEST_DRIFT) * model.swing
 
     longest = np.where(edge[peaks], _LONGEST_LEG_AT_AN_EDGE, _LEGS[-1])[:, None]
     ends = np.clip(_ends(peaks, after_a_gap), peaks[:, None] - longest, peaks[:, None] + longest)
-    move = sign[:, None] * (level[peaks, None] - level[ends])
+    # Smoothing would blunt a short fade at an edge.
+    height = np.where(edge, track.readings, level)[peaks, None]
+    move = sign[:, None] * (height - level[ends])
     lags = np.abs(slots[ends] - slots[peaks, None])
     odd = (move > smallest[:, None]) & (move**2 > _ALONE_T**2 * model.variance_over(lags))
-    odd = odd.any(axis=2).all(axis=0) & (edge[peaks] | witnesses.reading(slots[peaks]))
+    odd = odd.any(axis=2).sum(axis=0) >= np.where(suspect[peaks], 1, 2)
+    odd &= edge[peaks] | witnesses.reading(slots[peaks])
     if not odd.any():
         return []
     peaks, ends, sign, smallest = peaks[odd], ends[:, odd], sign[odd], smallest[odd]
 
-    (before, after), size, t = _best_legs(track, level, peaks, ends, sign, witnesses)
+    (before, after), size, t = _best_legs(track, peaks, ends, move[:, odd], sign, witnesses)
     gaps_up_to = np.cumsum(after_a_gap)
     at_an_edge = gaps_up_to[after] > gaps_up_to[before]
     at_a_gap = at_an_edge | witnesses.down(slots[before], slots[peaks], slots[after])
     bar = np.where(at_a_gap, _DRIFT_T_AT_A_GAP, _DRIFT_T)
     guilty = (t.mean(axis=0) > bar) & (t.min(axis=0) > 0.6 * bar)
+    guilty |= suspect[peaks] & (t.max(axis=0) > 0.75 * bar) & (t.min(axis=0) > 1)
     guilty &= size.min(axis=0) > np.maximum(smallest, size.max(axis=0) / 2)
     for first, last in ((before, peaks), (peaks, after)):
         guilty &= witnesses.largest_move(slots[first], slots[last]) < CONFIRMING_T
 
-    faults, hidden = [], np.zeros(len(slots), bool)
+    faults, taken = [], np.zeros(len(slots), bool)
     for index in np.flatnonzero(guilty)[np.argsort(-size.mean(axis=0)[guilty])]:
         first, stop = before[index] + 1, after[index]
-        if not hidden[first - 1 : stop + 1].any():
-            hidden[first:stop] = True
+        if not taken[first - 1 : stop + 1].any():
+            taken[first:stop] = True
             departure = float(sign[index] * size[:, index].mean() * model.scale)
             kind = "drift" if stop - first > 3 else "spike"
             faults.append(Fault(channel, int(slots[first]), int(slots[stop - 1]) + 1, kind, departure))

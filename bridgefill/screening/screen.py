@@ -137,7 +137,9 @@ class _Work:
                 self.unrest[track.slots, channel] = np.abs(track.shocks().step_t[:-1])
                 self.levels[:, channel] = track.levels(length)
         for channel in self.channels if spikes else ():
-            self.note(gradual.noisy_spells(channel, self.track(channel), self.witnesses(channel)))
+            track = self.track(channel)
+            gaps = self.after_a_gap(channel, track)
+            self.note(gradual.noisy_spells(channel, track, gaps, self.witnesses(channel)))
         # A first search clears the witnesses of their own faults; the second gives the verdict.
         draft, unspiked = self.values.copy(order="F"), self.values.copy(order="F")
         for channel in self.channels:
@@ -150,9 +152,9 @@ class _Work:
             drifts = Findings()
             for channel in self.channels:
                 track = self.track(channel, unspiked)
-                gaps = np.cumsum(self.gap_before(channel))[track.slots]
-                after_a_gap = np.diff(gaps, prepend=0) > 0
-                drifts.faults += drift.excursions(channel, track, after_a_gap, self.witnesses(channel))
+                hidden = np.isnan(unspiked[:, channel]) & ~np.isnan(self.series.values[:, channel])
+                gaps = self.after_a_gap(channel, track)
+                drifts.faults += drift.excursions(channel, track, gaps, hidden, self.witnesses(channel))
             drifts.correct(self.levels)
             gaps = Gaps.find(np.isnan(self.levels) & np.isnan(self.series.values))
             gaps = gaps[(gaps.start > 0) & (gaps.stop < length) & (gaps.length > 5)]
@@ -174,6 +176,9 @@ class _Work:
 
     def gap_before(self, channel: int) -> Bools:
         return _gap_before(self.series.values[:, channel], self.screen.alone[channel].spacing)
+
+    def after_a_gap(self, channel: int, track: Track) -> Bools:
+        return np.diff(np.cumsum(self.gap_before(channel))[track.slots], prepend=0) > 0
 
     def search(self, channel: int, spikes: bool, steps: bool) -> Findings:
         gaps = self.gap_before(channel)
