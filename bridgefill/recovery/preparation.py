@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from bridgefill.channels.kinds import Kinds
 from bridgefill.parts import Part
 from bridgefill.record import Floats, Gaps, Series
-from bridgefill.screening import Screen, Screened, screen_unfitted
+from bridgefill.screening import Screen, Screened, out_of_range, screen_unfitted
 
 
 class Prepared(NamedTuple):
@@ -46,7 +46,9 @@ class Preparation:
     def apply(self, series: Series, forward: bool = False, trust: Collection[str] = ()) -> Prepared:
         screen = self.screen.apply if self.screen else screen_unfitted
         screened = screen(self.kinds.encode(series), not forward, {*self.trust, *trust})
-        return Prepared(series, screened, self)
+        # Encoding drops an angle's or a total's readings outside its range. They are faults too.
+        screened.findings.faults += out_of_range(series)
+        return Prepared(series, replace(screened, measured=series), self)
 
     def store(self) -> dict[str, Part]:
         screen = self.screen.arrays() if self.screen else {}

@@ -6,6 +6,6 @@ see, never the file.
 """
 
 from bridgefill.screening.findings import Fault, Screened
-from bridgefill.screening.screen import Screen, screen_unfitted
+from bridgefill.screening.screen import Screen, out_of_range, screen_unfitted
 
-__all__ = ["Fault", "Screen", "Screened", "screen_unfitted"]
+__all__ = ["Fault", "Screen", "Screened", "out_of_range", "screen_unfitted"]

@@ -13,13 +13,12 @@ import numpy as np
 
 from bridgefill.record import Bools, Floats, Gaps, Ints
 from bridgefill.screening.findings import Fault
-from bridgefill.screening.model import Track
+from bridgefill.screening.model import Alone, Track
+from bridgefill.screening.sudden import LONGEST_PATCH, OPEN_T
 from bridgefill.screening.witnesses import CONFIRMING_T, Witnesses
 
 # The lengths of leg that are tried, in readings.
 _LEGS = np.array([1, 2, 3, 4, 6, 9, 13, 18, 25, 35, 48, 68, 96, 136])
-# A fading or warming sensor is given this many readings. More would let weather excuse a step.
-_LONGEST_LEG_AT_AN_EDGE = 48
 # The mean t of both legs. It is lower in or beside a gap, where hiding sound readings costs a
 # fill a little and trusting false ones ruins it.
 _DRIFT_T, _DRIFT_T_AT_A_GAP = 10.0, 4.0
@@ -31,108 +30,118 @@ _SMALLEST_DRIFT, _SMALLEST_AT_AN_EDGE = 0.75, 0.3
 _PEAK_OF = 6
 
 
-class _Legs(NamedTuple):
-    """(2, peaks): the leg before each peak, and the leg after it."""
+class _Peaks(NamedTuple):
+    """Readings that may be the furthest point of a drift."""
 
-    end: Ints
-    """The sound reading at which it is anchored."""
-    size: Floats
-    t: Floats
-
-
-def _peaks(level: Floats) -> Bools:
-    padded = np.pad(level, _PEAK_OF, constant_values=-np.inf)
-    highest = np.max([padded[at : at + len(level)] for at in range(2 * _PEAK_OF + 1)], axis=0)
-    return level == highest
-
-
-def _ends(peaks: Ints, after_a_gap: Bools) -> Ints:
-    """(2, peaks, legs). No leg goes on beyond a gap of the channel's own: readings that agree
-    across a gap are what it should be filled from."""
-    firsts = np.r_[1, np.flatnonzero(after_a_gap), len(after_a_gap) - 1]
-    stretch = firsts[1:-1].searchsorted(peaks, "right")
-    ends = peaks[:, None] + np.array([-_LEGS, _LEGS])[:, None, :]
-    return np.clip(ends, firsts[stretch, None] - 1, firsts[stretch + 1, None])
+    reading: Ints
+    sign: Floats
+    smallest: Floats
+    """The least departure that would matter."""
+    suspect: Bools
+    """At the edge of a gap where faulty readings were hidden already, so less proof is needed."""
+    ends: Ints
+    """(peaks, 2, legs): the readings at which each leg before it and after it is anchored."""
+    moves: Floats
+    """(peaks, 2, legs): how far the peak lies beyond those."""
 
 
-def _best_legs(
-    track: Track, peaks: Ints, ends: Ints, move: Floats, sign: Floats, witnesses: Witnesses
-) -> _Legs:
-    """On each side, the leg beyond which the departure grows no more than chance would have it."""
-    slots = np.sort([track.slots[ends], np.broadcast_to(track.slots[peaks, None], ends.shape)], 0)
-    expected, variance = witnesses.explain(slots[0].ravel(), slots[1].ravel())
-    expected = expected.reshape(ends.shape) * [[[1]], [[-1]]]
-    size = move - sign[:, None] * expected
-    deviation = np.sqrt(variance.reshape(ends.shape) + 1 - track.model.noise_variance)
-    best = (size - 1.5 * deviation - 0.25 * np.log(_LEGS)).argmax(axis=2, keepdims=True)
-    return _Legs(*(np.take_along_axis(x, best, 2)[..., 0] for x in (ends, size, size / deviation)))
-
-
-def excursions(channel: int, track: Track, after_a_gap: Bools, hidden: Bools, witnesses: Witnesses) -> list[Fault]:
-    """Drifts that come back. `after_a_gap` has a flag for each reading, `hidden` for each slot."""
-    slots, model = track.slots, track.model
-    if len(slots) < 4 * _PEAK_OF:
+def excursions(track: Track, hidden: Bools, witnesses: Witnesses) -> list[Fault]:
+    """Drifts that come back. `hidden` marks the slots of the faults that are known so far."""
+    slots = track.slots
+    if len(slots) < 4 * _PEAK_OF or not len((peaks := _peaks(track, hidden, witnesses)).reading):
         return []
-    level = track.readings - track.shocks().noise
-    edge = after_a_gap | np.roll(after_a_gap, -1)
-    # Where faulty readings were already hidden at an edge, what remains there needs less proof.
-    suspect = edge & (hidden[slots - 1] | hidden[(slots + 1) % len(hidden)])
-    high, low = (np.flatnonzero((_peaks(s * level) | edge)[1:-1]) + 1 for s in (1, -1))
-    peaks, sign = np.r_[high, low], np.repeat([1.0, -1.0], [len(high), len(low)])
-    smallest = np.where(edge[peaks], _SMALLEST_AT_AN_EDGE, _SMALLEST_DRIFT) * model.swing
+    ends, size, t = _best_legs(track, peaks, witnesses)
+    before, peak, after = slots[ends[:, 0]], slots[peaks.reading], slots[ends[:, 1]]
+    at_a_gap = track.gaps_up_to[after] > track.gaps_up_to[before]
+    bar = np.where(at_a_gap | witnesses.down(before, peak, after), _DRIFT_T_AT_A_GAP, _DRIFT_T)
+    guilty = (t.mean(axis=1) > bar) & (t.min(axis=1) > 0.6 * bar)
+    guilty |= peaks.suspect & (t.max(axis=1) > OPEN_T) & (t.min(axis=1) > 1)
+    # With one leg much the longer, it would be a step with some weather beside it.
+    guilty &= size.min(axis=1) > np.maximum(peaks.smallest, size.max(axis=1) / 2)
+    for leg in (before, peak), (peak, after):
+        guilty &= witnesses.largest_move(*leg) < CONFIRMING_T
 
-    longest = np.where(edge[peaks], _LONGEST_LEG_AT_AN_EDGE, _LEGS[-1])[:, None]
-    ends = np.clip(_ends(peaks, after_a_gap), peaks[:, None] - longest, peaks[:, None] + longest)
-    # Smoothing would blunt a short fade at an edge.
-    height = np.where(edge, track.readings, level)[peaks, None]
-    move = sign[:, None] * (height - level[ends])
-    lags = np.abs(slots[ends] - slots[peaks, None])
-    odd = (move > smallest[:, None]) & (move**2 > _ALONE_T**2 * model.variance_over(lags))
-    odd = odd.any(axis=2).sum(axis=0) >= np.where(suspect[peaks], 1, 2)
-    odd &= edge[peaks] | witnesses.reading(slots[peaks])
-    if not odd.any():
-        return []
-    peaks, ends, sign, smallest = peaks[odd], ends[:, odd], sign[odd], smallest[odd]
-
-    (before, after), size, t = _best_legs(track, peaks, ends, move[:, odd], sign, witnesses)
-    gaps_up_to = np.cumsum(after_a_gap)
-    at_an_edge = gaps_up_to[after] > gaps_up_to[before]
-    at_a_gap = at_an_edge | witnesses.down(slots[before], slots[peaks], slots[after])
-    bar = np.where(at_a_gap, _DRIFT_T_AT_A_GAP, _DRIFT_T)
-    guilty = (t.mean(axis=0) > bar) & (t.min(axis=0) > 0.6 * bar)
-    guilty |= suspect[peaks] & (t.max(axis=0) > 0.75 * bar) & (t.min(axis=0) > 1)
-    guilty &= size.min(axis=0) > np.maximum(smallest, size.max(axis=0) / 2)
-    for first, last in ((before, peaks), (peaks, after)):
-        guilty &= witnesses.largest_move(slots[first], slots[last]) < CONFIRMING_T
-
-    faults, taken = [], np.zeros(len(slots), bool)
-    for index in np.flatnonzero(guilty)[np.argsort(-size.mean(axis=0)[guilty])]:
-        first, stop = before[index] + 1, after[index]
+    faults, taken, departure = [], np.zeros(len(slots), bool), size.mean(axis=1)
+    for index in np.flatnonzero(guilty)[np.argsort(-departure[guilty].round(6), kind="stable")]:
+        first, stop = ends[index, 0] + 1, ends[index, 1]
         if not taken[first - 1 : stop + 1].any():
             taken[first:stop] = True
-            departure = float(sign[index] * size[:, index].mean() * model.scale)
-            kind = "drift" if stop - first > 3 else "spike"
-            faults.append(Fault(channel, int(slots[first]), int(slots[stop - 1]) + 1, kind, departure))
+            size = peaks.sign[index] * departure[index]
+            faults.append(track.fault(first, stop, "drift" if stop - first > 3 else "spike", size))
     return faults
 
 
-def departures(channel: int, track: Track, level: Floats, gaps: Gaps, witnesses: Witnesses) -> list[Fault]:
-    """Drifts that do not come back, during the `gaps` of witnesses. A witness that returns shows
-    whether the channel kept company with it. `level` has one for each slot."""
-    model, before, after = track.model, gaps.start - 1, gaps.stop
-    move = level[after] - level[before]
-    odd = np.abs(move) > np.maximum(
-        _SMALLEST_DRIFT * model.swing, _DRIFT_T_AT_A_GAP * np.sqrt(model.variance_over(after - before))
+def _highest_nearby(level: Floats) -> Bools:
+    padded = np.pad(level, _PEAK_OF, constant_values=-np.inf)
+    highest = np.ones(len(level), bool)
+    for offset in range(2 * _PEAK_OF + 1):
+        highest &= level >= padded[offset : offset + len(level)]
+    return highest
+
+
+def _peaks(track: Track, hidden: Bools, witnesses: Witnesses) -> _Peaks:
+    """The highs, lows and edges of gaps that are unusual for the channel alone."""
+    slots, model, level = track.slots, track.model, track.readings - track.shocks().noise
+    after_a_gap = track.across_a_gap[:-1]
+    edge = after_a_gap | np.roll(after_a_gap, -1)
+    high, low = (np.flatnonzero((_highest_nearby(s * level) | edge)[1:-1]) + 1 for s in (1, -1))
+    reading, sign = np.r_[high, low], np.repeat([1.0, -1.0], [len(high), len(low)])
+    edge, slot = edge[reading], slots[reading]
+    # Smoothing would blunt a short fade at an edge.
+    height = np.where(edge, track.readings[reading], level[reading])
+
+    # No leg goes on beyond a gap: readings that agree across it are what it must be filled from.
+    # And a leg from an edge is short, lest the weather should excuse a step in the gap.
+    firsts = np.r_[1, np.flatnonzero(after_a_gap), len(slots) - 1]
+    stretch = firsts[1:-1].searchsorted(reading, "right")
+    longest = np.where(edge, LONGEST_PATCH, _LEGS[-1])
+    earliest = np.maximum(firsts[stretch] - 1, reading - longest)[:, None, None]
+    latest = np.minimum(firsts[stretch + 1], reading + longest)[:, None, None]
+    ends = np.clip(reading[:, None, None] + np.array([-_LEGS, _LEGS]), earliest, latest)
+    moves = sign[:, None, None] * (height[:, None, None] - level[ends])
+
+    smallest = np.where(edge, _SMALLEST_AT_AN_EDGE, _SMALLEST_DRIFT) * model.swing
+    suspect = edge & (hidden[slot - 1] | hidden[slot + 1])
+    peaks = _Peaks(reading, sign, smallest, suspect, ends, moves)
+    peaks = _Peaks(*(each[moves.max(axis=2).min(axis=1) > smallest] for each in peaks))
+    slot = slots[peaks.reading]
+    usual = np.sqrt(model.variance_over(np.abs(slots[peaks.ends] - slot[:, None, None])))
+    odd_legs = peaks.moves > np.maximum(peaks.smallest[:, None, None], _ALONE_T * usual)
+    odd = odd_legs.any(axis=2).sum(axis=1) >= np.where(peaks.suspect, 1, 2)
+    # Away from a gap, only a witness can tell a drift from an event.
+    odd &= np.isin(peaks.reading, reading[edge]) | witnesses.reading(slot)
+    return _Peaks(*(each[odd] for each in peaks))
+
+
+def _best_legs(track: Track, peaks: _Peaks, witnesses: Witnesses) -> tuple[Ints, Floats, Floats]:
+    """(peaks, 2): the end, the unexplained size and the t of the leg on each side beyond which the
+    departure grows by no more than chance would have it."""
+    ends, peak = track.slots[peaks.ends], track.slots[peaks.reading, None, None]
+    explained = witnesses.explain(np.minimum(ends, peak).ravel(), np.maximum(ends, peak).ravel())
+    expected, variance = (each.reshape(ends.shape) for each in explained)
+    size = peaks.moves - peaks.sign[:, None, None] * [[1], [-1]] * expected
+    deviation = np.sqrt(variance + 1 - track.model.noise_variance)
+    best = (size - 1.5 * deviation - 0.25 * np.log(_LEGS)).argmax(axis=2, keepdims=True)
+    end, size, t = (np.take_along_axis(x, best, 2) for x in (peaks.ends, size, size / deviation))
+    return end[..., 0], size[..., 0], t[..., 0]
+
+
+def departures(
+    channel: int, model: Alone, level: Floats, gaps: Gaps, witnesses: Witnesses
+) -> list[Fault]:
+    """Drifts that do not come back, during the `gaps` of witnesses. When a witness returns, it
+    shows whether the channel kept company with it. There is a `level` for each slot."""
+    before, after = gaps.start - 1, gaps.stop
+    move, smallest = level[after] - level[before], _SMALLEST_DRIFT * model.swing
+    usual = np.sqrt(model.variance_over(after - before))
+    unread = np.cumsum(np.isnan(level))  # a move across a gap of its own is judged as a step
+    odd = (np.abs(move) > np.maximum(smallest, _DRIFT_T_AT_A_GAP * usual)) & (
+        unread[after] == unread[before]
     )
-    # The channel must have read throughout: its own gaps are judged as steps.
-    unread = np.cumsum(np.isnan(level))
-    odd &= unread[after] == unread[before]
-    if not odd.any():
-        return []
     before, after, move = before[odd], after[odd], move[odd]
     expected, variance = witnesses.explain(before, after)
-    size = np.sign(move) * (move - expected)
-    guilty = size > np.maximum(_SMALLEST_DRIFT * model.swing, CONFIRMING_T * np.sqrt(variance))
+    size = move - expected
+    guilty = np.sign(move) * size > np.maximum(smallest, CONFIRMING_T * np.sqrt(variance))
     guilty &= witnesses.largest_move(before, after) < _DRIFT_T_AT_A_GAP
-    rows = zip(before[guilty].tolist(), after[guilty].tolist(), (move - expected)[guilty].tolist())
-    return [Fault(channel, a + 1, b, "drift", size * model.scale) for a, b, size in set(rows)]
+    rows = zip(*(each[guilty].tolist() for each in (before + 1, after, size * model.scale)))
+    return [Fault(channel, start, stop, "drift", size) for start, stop, size in sorted(set(rows))]

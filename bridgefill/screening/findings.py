@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -19,8 +20,8 @@ FAMILIES: dict[str, tuple[FaultKind, ...]] = {
 }
 
 STEP = "the level steps across it, as when a sensor is re-zeroed; --trust steps overrides"
-UNITS = "the channel reads in other units around it; --trust steps overrides"
-NEW_ZERO = "the sensor was re-zeroed in it, and only later readings could tell the new zero"
+UNITS = "the channel reads in other units beside it; --trust steps overrides"
+NEW_ZERO = "the sensor was re-zeroed, and no reading tells the new zero"
 
 
 class Fault(NamedTuple):
@@ -107,8 +108,21 @@ class Screened:
 
     @property
     def faults(self) -> list[Fault]:
-        """By channel, then in order of time."""
-        return sorted(self.findings.faults)
+        """By channel, then in order of time. Those of one kind that touch are joined."""
+        joined: list[Fault] = []
+        for fault in sorted(self.findings.faults):
+            last = joined[-1] if joined else None
+            if (
+                last
+                and last.kind == fault.kind != "step"
+                and last.channel == fault.channel
+                and fault.start <= last.stop
+            ):
+                size = max(last.size, fault.size, key=abs)
+                joined[-1] = last._replace(stop=max(last.stop, fault.stop), size=size)
+            else:
+                joined.append(fault)
+        return joined
 
     def mask(self, family: str) -> Bools:
         """The readings that were hidden as "spikes" or as "stuck"."""
@@ -145,20 +159,30 @@ class Screened:
 
     def left(self, gaps: Gaps) -> dict[str, Bools]:
         """The gaps that must not be filled, by the reason."""
+        left = {NEW_ZERO: self._at_an_unknown_zero(gaps)}
         if self.hindsight:
-            return {UNITS: self._touches(gaps, "units"), STEP: self.spans_a_step(gaps)}
+            left |= {UNITS: self._touches(gaps, "units", reach=1), STEP: self.spans_a_step(gaps)}
+        return left
+
+    def _at_an_unknown_zero(self, gaps: Gaps) -> Bools:
+        """After a declared re-zeroing, only a reading can tell the new zero."""
         unknown = np.zeros(len(gaps), bool)
         for channel in self.series.declared:
-            rezeros = self.series.rezeros(channel)
-            inside = rezeros.searchsorted(gaps.stop) > rezeros.searchsorted(gaps.start)
-            unknown |= inside & (gaps.channel == channel)
-        return {NEW_ZERO: unknown}
+            own, rezeros = gaps.channel == channel, self.series.rezeros(channel).tolist()
+            read = np.r_[0, np.cumsum(~np.isnan(self.series.values[:, channel]))]
+            for start, stop in pairwise([*rezeros, len(self.series)]):
+                seen_by = stop if self.hindsight else np.clip(gaps.start, start, stop)
+                unread = read[seen_by] == read[start]
+                unknown |= own & unread & (gaps.start < stop) & (gaps.stop > start)
+        return unknown
 
-    def _touches(self, gaps: Gaps, kind: FaultKind) -> Bools:
+    def _touches(self, gaps: Gaps, kind: FaultKind, reach: int = 0) -> Bools:
         touched = np.zeros(len(gaps), bool)
         chosen = [fault for fault in self.findings.faults if fault.kind == kind]
         for channel, faults in _by_channel(chosen).items():
-            start, stop = np.array([fault[:2] for fault in faults]).T
-            overlaps = start.searchsorted(gaps.stop) > stop.searchsorted(gaps.start, "right")
+            start, stop = np.array([fault[:2] for fault in faults]).T + [[-reach], [reach]]
+            overlaps = start.searchsorted(gaps.stop) > np.sort(stop).searchsorted(
+                gaps.start, "right"
+            )
             touched |= overlaps & (gaps.channel == channel)
         return touched

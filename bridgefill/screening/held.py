@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bridgefill.record import Bools, Floats, Ints
+from bridgefill.record import Floats, Ints
+from bridgefill.screening.findings import Fault
+from bridgefill.screening.model import gaps_up_to, usual_spacing
 from bridgefill.screening.robust import quantile, spread
 
 # Runs rarer than this are stuck. It is tiny since calm hours repeat far more than p implies.
@@ -49,7 +51,8 @@ def _dwell(readings: Floats, digit: float) -> int:
     return lag
 
 
-def learn_repeats(readings: Floats) -> Repeats:
+def learn_repeats(signal: Floats) -> Repeats:
+    readings = signal[~np.isnan(signal)]
     if len(readings) < 2 or len((runs := _equal_runs(readings))[0]) < 8:
         return Repeats(np.inf, np.inf, np.nan, np.nan, 0.0, np.inf)
     length, value = runs[1] - runs[0], readings[runs[0]]
@@ -74,23 +77,30 @@ def learn_repeats(readings: Floats) -> Repeats:
     )
 
 
-def stuck_runs(
-    readings: Floats, after_a_gap: Bools, repeats: Repeats, hindsight: bool
-) -> list[tuple[int, int]]:
-    """First and stop of the readings to hide. `after_a_gap` has a flag for each reading and one
-    for the end. Without `hindsight`, a run is hidden from where it grows too long."""
+def stuck_runs(channel: int, signal: Floats, repeats: Repeats, hindsight: bool) -> list[Fault]:
+    """Without `hindsight`, a run is hidden from where it grows too long."""
+    slots = np.flatnonzero(~np.isnan(signal))
+    readings = signal[slots]
     first, stop = _equal_runs(readings)
-    several = stop - first > 2
-    first, stop = first[several], stop[several]
-    gaps = np.r_[0, np.cumsum(after_a_gap)]
-    beside = (gaps[stop + 1] > gaps[first]) & hindsight
-    longest = np.where(beside, repeats.longest_beside_a_gap, repeats.longest)
-    stuck = (stop - first > longest) & ~np.isin(readings[first], [repeats.floor, repeats.ceiling])
-    if not hindsight:
-        return list(zip((first[stuck] + longest[stuck].astype(int)).tolist(), stop[stuck].tolist()))
-    jumps = np.abs(np.diff(readings, prepend=np.inf, append=np.inf))
-    # A run that the channel creeps into and out of hid no movement.
-    stuck &= beside | (np.maximum(jumps[first], jumps[stop]) > 1.5 * repeats.digit)
-    # A sensor that froze took its first reading soundly. One that wrote a code did not.
-    first = first + (~beside & (jumps[first] <= repeats.ordinary_jump))
-    return list(zip(first[stuck].tolist(), stop[stuck].tolist()))
+    may_stick = stop - first > 2
+    may_stick[may_stick] = ~np.isin(readings[first[may_stick]], [repeats.floor, repeats.ceiling])
+    first, stop = first[may_stick], stop[may_stick]
+    if not len(first):
+        return []
+    if hindsight:
+        gaps = gaps_up_to(signal, usual_spacing(slots))[np.r_[0, slots, len(signal)]]
+        beside = gaps[stop + 1] > gaps[first]
+        jumps = np.abs(np.diff(readings, prepend=np.inf, append=np.inf))
+        # A run that the channel creeps into and out of hid no movement.
+        moved = np.maximum(jumps[first], jumps[stop]) > 1.5 * repeats.digit
+        longest = np.where(moved, repeats.longest, np.inf)
+        stuck = stop - first > np.where(beside, repeats.longest_beside_a_gap, longest)
+        # A sensor that froze took its first reading soundly. One that wrote a code did not.
+        first = first + (~beside & (jumps[first] <= repeats.ordinary_jump))
+    else:
+        stuck = stop - first > repeats.longest
+        first = first + int(min(repeats.longest, len(slots)))
+    return [
+        Fault(channel, start, last + 1, "stuck", float(signal[start]))
+        for start, last in zip(slots[first[stuck]].tolist(), slots[stop[stuck] - 1].tolist())
+    ]

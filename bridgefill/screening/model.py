@@ -11,6 +11,7 @@ import numpy as np
 
 from bridgefill.record import DAY, Bools, Floats, Ints, Series
 from bridgefill.screening import robust
+from bridgefill.screening.findings import Doubt, Fault, FaultKind
 from bridgefill.screening.level import FREE, Shocks
 
 LAGS = np.array([1, 4, 12, 36, 108, 324])
@@ -21,7 +22,7 @@ FEWEST_READINGS = 16
 # The level's variance is measured over this many readings, in which its moves outgrow the noise.
 _LEVEL_LAG = 8
 # Up to this many missing readings are a dropout, and the readings around them still adjacent.
-_DROPOUT = 2
+DROPOUT = 2
 # Without a daily cycle, a channel's swing is its range over this many readings.
 _SWING_READINGS = 144
 # No event that a structure survives is as many daily swings as this.
@@ -48,7 +49,7 @@ class Alone(NamedTuple):
         """The variance of the level's move over any lag."""
         readings = slots / self.spacing
         variance = self.move_variance * readings
-        far = readings > _DROPOUT + 1
+        far = readings > DROPOUT + 1
         measured = np.exp(np.interp(np.log(slots[far]), np.log(LAGS), np.log(self.variogram)))
         variance[far] = np.maximum(
             measured * np.maximum(slots[far] / LAGS[-1], 1),
@@ -60,17 +61,37 @@ class Alone(NamedTuple):
 class Track(NamedTuple):
     """A channel's readings less their daily cycle, in units of its scale."""
 
+    channel: int
     slots: Ints
     readings: Floats
     model: Alone
+    gaps_up_to: Ints
+    """As from `gaps_up_to`. Readings that are hidden make no gap."""
 
     @classmethod
-    def of(cls, signal: Floats, harmonics: Floats, model: Alone) -> Track:
+    def of(cls, channel: int, signal: Floats, harmonics: Floats, model: Alone, gaps: Ints) -> Track:
         slots = np.flatnonzero(~np.isnan(signal))
-        return cls(slots, ((signal - harmonics @ model.cycle) / model.scale)[slots], model)
+        readings = ((signal - harmonics @ model.cycle) / model.scale)[slots]
+        return cls(channel, slots, readings, model, gaps)
 
     def only(self, kept: Bools) -> Track:
-        return Track(self.slots[kept], self.readings[kept], self.model)
+        return self._replace(slots=self.slots[kept], readings=self.readings[kept])
+
+    @property
+    def across_a_gap(self) -> Bools:
+        """For each change, as `Shocks` numbers them."""
+        return np.r_[False, np.diff(self.gaps_up_to[self.slots], append=self.gaps_up_to[-1]) > 0]
+
+    def fault(self, first: int, stop: int, kind: FaultKind, size: float) -> Fault:
+        """Of the readings from `first` up to `stop`."""
+        start, last = int(self.slots[first]), int(self.slots[stop - 1])
+        return Fault(self.channel, start, last + 1, kind, float(size * self.model.scale))
+
+    def doubt(self, change: int, size: float) -> Doubt:
+        """About the gaps that a change spans."""
+        start = self.slots[change - 1] + 1 if change else 0
+        stop = self.slots[change] if change < len(self.slots) else len(self.gaps_up_to)
+        return Doubt(self.channel, int(start), int(stop), float(size * self.model.scale))
 
     def changes(self) -> tuple[Floats, Floats]:
         """The changes that `Shocks` takes, and the variances of their moves."""
@@ -80,17 +101,30 @@ class Track(NamedTuple):
     def shocks(self) -> Shocks:
         return Shocks(*self.changes(), self.model.noise_variance)
 
-    def levels(self, length: int) -> Floats:
+    def levels(self) -> Floats:
         """The smoothed level at each slot; NaN in gaps, but not in dropouts."""
+        length = len(self.gaps_up_to) - 1
         levels = np.full(length, np.nan)
         if len(self.slots):
             smoothed = self.readings - self.shocks().noise
             levels = np.interp(np.arange(length), self.slots, smoothed, np.nan, np.nan)
             lags = np.diff(self.slots)
-            in_a_gap = np.repeat(lags > (_DROPOUT + 1) * self.model.spacing, lags)
+            in_a_gap = np.repeat(lags > (DROPOUT + 1) * self.model.spacing, lags)
             levels[self.slots[0] : self.slots[-1]][in_a_gap] = np.nan
             levels[self.slots] = smoothed
         return levels
+
+
+def usual_spacing(slots: Ints) -> float:
+    return max(robust.quantile(np.diff(slots), 0.5), 1)
+
+
+def gaps_up_to(signal: Floats, spacing: float) -> Ints:
+    """For each slot, and one beyond the last, how many gaps have ended by then."""
+    slots = np.r_[np.flatnonzero(~np.isnan(signal)), len(signal)]
+    ends = np.zeros(len(signal) + 1, np.int64)
+    ends[slots[1:][np.diff(slots) > 1.5 * spacing]] = 1
+    return np.cumsum(ends)
 
 
 def daily_harmonics(series: Series) -> Floats:
@@ -117,10 +151,11 @@ def _daily_cycle(slots: Ints, readings: Floats, harmonics: Floats, day: float) -
 
 
 def _swing(readings: Floats, day: float) -> float:
-    span = round(day) if 2 * _HARMONICS < day <= len(readings) / 3 else _SWING_READINGS
-    span = min(span, len(readings) // 3)
+    """The median daily range. Without days, the range that a busy spell brings."""
+    daily = 2 * _HARMONICS < day <= len(readings) / 3
+    span = round(day) if daily else min(_SWING_READINGS, len(readings) // 3)
     ranges = np.ptp(readings[: len(readings) // span * span].reshape(-1, span), axis=1)
-    return robust.quantile(ranges, 0.5)
+    return robust.quantile(ranges, 0.9 if not daily and len(ranges) > 30 else 0.5)
 
 
 def fit_alone(signal: Floats, harmonics: Floats, day: float) -> tuple[Alone, Floats]:
@@ -131,7 +166,7 @@ def fit_alone(signal: Floats, harmonics: Floats, day: float) -> tuple[Alone, Flo
     if len(slots) < FEWEST_READINGS or moved.sum() < FEWEST_READINGS / 2:
         unknown = Alone(np.nan, 1, 1, 1, 1, np.zeros(2 * _HARMONICS), np.ones(len(LAGS)))
         return unknown, np.full(len(signal), np.nan)
-    spacing = robust.quantile(np.diff(slots), 0.5)
+    spacing = usual_spacing(slots)
     cycle = _daily_cycle(slots, readings, harmonics, day / spacing)
     rest = readings - (harmonics @ cycle)[slots]
     # No reading is known more exactly than its last digit.
@@ -142,7 +177,7 @@ def fit_alone(signal: Floats, harmonics: Floats, day: float) -> tuple[Alone, Flo
     move = float(np.clip((longer - 1) / (lag - 1), 0.01, 0.99))
     swing = max(_swing(readings, day / spacing) / scale, 1)
     model = Alone(scale, spacing, (1 - move) / 2, move, swing, cycle, move * LAGS / spacing)
-    levels = Track(slots, rest / scale, model).levels(len(signal))
+    levels = Track(0, slots, rest / scale, model, gaps_up_to(signal, spacing)).levels()
     variogram = model.variogram.copy()
     for index, lag in enumerate(LAGS):
         change = changes_over(levels, lag)

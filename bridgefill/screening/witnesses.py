@@ -142,18 +142,20 @@ class Witnesses:
 
     def largest_move(self, before: Ints, after: Ints) -> Floats:
         """The largest t of any witness's move between each pair of slots."""
-        variances = np.reshape([m.variance_over(after - before) for m in self._models], (-1, len(after)))
+        variances = np.reshape(
+            [m.variance_over(after - before) for m in self._models], (len(self._models), len(after))
+        )
         t = np.abs(self._moves(before, after)) / np.sqrt(variances.T)
         return np.nan_to_num(t).max(axis=1, initial=0)
 
     def confirm(self, slots: Ints, t: Floats, reach: tuple[int, ...] = (-1, 0, 1)) -> Bools:
-        """Whether a witness jumped too. Small jumps often coincide, so a large one asks for more."""
+        """Whether a witness jumped too. Small jumps often coincide, so a large t asks more."""
         return self.unrest(slots, reach) > np.sqrt(CONFIRMING_T * np.maximum(t, CONFIRMING_T))
 
     def explain(self, before: Ints, after: Ints) -> tuple[Floats, Floats]:
         """The channel's expected move between each pair of slots, and the variance about it."""
         alone = self._model.variance_over(after - before)
-        if not len(self.channels):
+        if not len(self.channels) or not len(before):
             return np.zeros(len(before)), alone
         others = self._moves(before, after)
         place = np.interp(np.log(np.maximum(after - before, 1)), np.log(LAGS), np.arange(len(LAGS)))
