@@ -70,6 +70,6 @@ class Changes:
     def unrest(self, changes: Ints) -> Floats:
         """The `restlessness` around each change. One wild side excuses a jump between adjacent
         readings, which may be the onset of an event. It only half excuses one across a gap."""
-        near = changes[:, None, None] + np.arange(1, NEARBY + 1) * [[-1], [1]]
+        near: Ints = changes[:, None, None] + np.outer([-1, 1], np.arange(1, NEARBY + 1))
         sides = restlessness(self.unexplained.take(near, mode="clip"))
         return np.where(self.apart[changes], np.sqrt(sides.prod(axis=1)), sides.max(axis=1))

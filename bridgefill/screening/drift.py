@@ -121,9 +121,9 @@ def _best_legs(track: Track, peaks: _Peaks, witnesses: Witnesses) -> tuple[Ints,
     expected, variance = (each.reshape(ends.shape) for each in explained)
     size = peaks.moves - peaks.sign[:, None, None] * [[1], [-1]] * expected
     deviation = np.sqrt(variance + 1 - track.model.noise_variance)
-    best = (size - 1.5 * deviation - 0.25 * np.log(_LEGS)).argmax(axis=2, keepdims=True)
-    end, size, t = (np.take_along_axis(x, best, 2) for x in (peaks.ends, size, size / deviation))
-    return end[..., 0], size[..., 0], t[..., 0]
+    best = (size - 1.5 * deviation - 0.25 * np.log(_LEGS)).argmax(axis=2)
+    chosen = np.arange(len(best))[:, None], [0, 1], best
+    return peaks.ends[chosen], size[chosen], (size / deviation)[chosen]
 
 
 def departures(

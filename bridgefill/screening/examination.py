@@ -41,7 +41,7 @@ class Examination:
         self.found.extend(found)
 
     def look_back(self, find_spikes: bool, find_steps: bool) -> None:
-        self._rezero_unmodelled()
+        self._rezero_unmodelled(hindsight=False)
         for track in self._tracks(_without_codes(self.values)):
             self._unrest[track.slots, track.channel] = causal.jump_t(track)
         for track in self._tracks(self.values, fewest=1):
@@ -49,7 +49,7 @@ class Examination:
             self.note(causal.follow(track, witnesses, rezeros, find_spikes, find_steps))
 
     def look_both_ways(self, find_spikes: bool, find_steps: bool) -> None:
-        self._rezero_unmodelled()
+        self._rezero_unmodelled(hindsight=True)
         for channel in self._modelled if find_steps else ():
             self.note(spells.other_units(channel, self.values[:, channel], self._alone[channel]))
         for track in self._tracks(_without_codes(self.values)):
@@ -111,7 +111,7 @@ class Examination:
         found.correct(self._levels)
         self.note(found)
 
-    def _rezero_unmodelled(self) -> None:
+    def _rezero_unmodelled(self, hindsight: bool) -> None:
         """With too few readings for a model, a declared re-zeroing is the whole change there."""
         for channel in self._unmodelled:
             signal, rezeros = self.values[:, channel], self._series.rezeros(channel)
@@ -119,7 +119,7 @@ class Examination:
             for after, slot in dict(zip(slots.searchsorted(rezeros), rezeros.tolist())).items():
                 if 0 < after < len(slots):
                     size = float(signal[slots[after]] - signal[slots[after - 1]])
-                    found.shifts.append(Shift(channel, slot, size))
+                    found.shifts.append(Shift(channel, slot if hindsight else slots[after], size))
             self.note(found)
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from itertools import pairwise
-from typing import Literal, NamedTuple
+from itertools import groupby, pairwise
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from bridgefill.record import Bools, Floats, Gaps, Series
+from bridgefill.record import Bools, Floats, Gaps, Ints, Series
 
 FaultKind = Literal["spike", "noise", "drift", "stuck", "step", "units", "range"]
 
@@ -18,6 +18,9 @@ FAMILIES: dict[str, tuple[FaultKind, ...]] = {
     "stuck": ("stuck",),
     "steps": ("step", "units"),
 }
+
+# A sensor that switches units to and fro within this many slots is reported once.
+_ONE_SPELL_OF_UNITS = 12
 
 STEP = "the level steps across it, as when a sensor is re-zeroed; --trust steps overrides"
 UNITS = "the channel reads in other units beside it; --trust steps overrides"
@@ -85,15 +88,21 @@ class Findings:
             values[:, channel] -= _zeros(shifts, np.arange(len(values)))
 
 
-def _by_channel(rows: list[Shift] | list[Doubt] | list[Fault]) -> dict[int, list[tuple]]:
-    grouped: dict[int, list[tuple]] = {}
-    for row in sorted(rows):
-        grouped.setdefault(row.channel, []).append(row[1:])
-    return grouped
+Row = TypeVar("Row", Shift, Doubt, Fault)
 
 
-def _zeros(shifts: list[tuple], slots: np.ndarray) -> Floats:
-    at, size = np.array(shifts).T
+def _by_channel(rows: list[Row]) -> dict[int, list[Row]]:
+    return {c: list(own) for c, own in groupby(sorted(rows), key=lambda row: row.channel)}
+
+
+def _continues(earlier: Fault, later: Fault) -> bool:
+    within = _ONE_SPELL_OF_UNITS if later.kind == "units" else 0
+    alike = earlier.channel == later.channel and earlier.kind == later.kind != "step"
+    return alike and later.start <= earlier.stop + within
+
+
+def _zeros(shifts: list[Shift], slots: Ints) -> Floats:
+    _, at, size = np.array(shifts).T
     return np.r_[0, np.cumsum(size)][at.searchsorted(slots, "right")]
 
 
@@ -111,15 +120,9 @@ class Screened:
         """By channel, then in order of time. Those of one kind that touch are joined."""
         joined: list[Fault] = []
         for fault in sorted(self.findings.faults):
-            last = joined[-1] if joined else None
-            if (
-                last
-                and last.kind == fault.kind != "step"
-                and last.channel == fault.channel
-                and fault.start <= last.stop
-            ):
-                size = max(last.size, fault.size, key=abs)
-                joined[-1] = last._replace(stop=max(last.stop, fault.stop), size=size)
+            if joined and _continues(joined[-1], fault):
+                size = max(joined[-1].size, fault.size, key=abs)
+                joined[-1] = joined[-1]._replace(stop=max(joined[-1].stop, fault.stop), size=size)
             else:
                 joined.append(fault)
         return joined
@@ -148,7 +151,7 @@ class Screened:
         doubt = np.zeros(len(gaps))
         for channel, doubts in _by_channel(self.findings.doubts).items():
             at_slot = np.zeros(len(self.series) + 1)
-            for start, stop, size in doubts:
+            for _, start, stop, size in doubts:
                 at_slot[start:stop] = np.maximum(at_slot[start:stop], abs(size))
             own = gaps.channel == channel
             doubt[own] = at_slot[gaps.start[own]]
@@ -180,7 +183,10 @@ class Screened:
         touched = np.zeros(len(gaps), bool)
         chosen = [fault for fault in self.findings.faults if fault.kind == kind]
         for channel, faults in _by_channel(chosen).items():
-            start, stop = np.array([fault[:2] for fault in faults]).T + [[-reach], [reach]]
+            start, stop = np.array([(fault.start, fault.stop) for fault in faults]).T + [
+                [-reach],
+                [reach],
+            ]
             overlaps = start.searchsorted(gaps.stop) > np.sort(stop).searchsorted(
                 gaps.start, "right"
             )

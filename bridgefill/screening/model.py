@@ -34,6 +34,8 @@ class Alone(NamedTuple):
 
     scale: float
     """The standard deviation of a change between readings; NaN if nothing could be learnt."""
+    median_change: float
+    """Of the changes that are not zero. Faults move it less than they move `scale`."""
     spacing: float
     """Slots between readings."""
     noise_variance: float
@@ -164,19 +166,28 @@ def fit_alone(signal: Floats, harmonics: Floats, day: float) -> tuple[Alone, Flo
     readings = signal[slots]
     moved = np.diff(readings) != 0
     if len(slots) < FEWEST_READINGS or moved.sum() < FEWEST_READINGS / 2:
-        unknown = Alone(np.nan, 1, 1, 1, 1, np.zeros(2 * _HARMONICS), np.ones(len(LAGS)))
+        unknown = Alone(np.nan, np.nan, 1, 1, 1, 1, np.zeros(2 * _HARMONICS), np.ones(len(LAGS)))
         return unknown, np.full(len(signal), np.nan)
     spacing = usual_spacing(slots)
     cycle = _daily_cycle(slots, readings, harmonics, day / spacing)
     rest = readings - (harmonics @ cycle)[slots]
     # No reading is known more exactly than its last digit.
-    digit = np.abs(np.diff(readings))[moved].min()
-    scale = max(robust.spread(np.diff(rest)[moved]), 0.7 * digit, 1e-6 * np.ptp(cycle))
+    sizes = np.abs(np.diff(readings))[moved]
+    scale = max(robust.spread(np.diff(rest)[moved]), 0.7 * sizes.min(), 1e-6 * np.ptp(cycle))
     lag = min(_LEVEL_LAG, len(slots) // 8)
     longer = (robust.spread(rest[lag:] - rest[:-lag]) / scale) ** 2
     move = float(np.clip((longer - 1) / (lag - 1), 0.01, 0.99))
     swing = max(_swing(readings, day / spacing) / scale, 1)
-    model = Alone(scale, spacing, (1 - move) / 2, move, swing, cycle, move * LAGS / spacing)
+    model = Alone(
+        scale,
+        robust.quantile(sizes, 0.5),
+        spacing,
+        (1 - move) / 2,
+        move,
+        swing,
+        cycle,
+        move * LAGS / spacing,
+    )
     levels = Track(0, slots, rest / scale, model, gaps_up_to(signal, spacing)).levels()
     variogram = model.variogram.copy()
     for index, lag in enumerate(LAGS):

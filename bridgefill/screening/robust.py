@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bridgefill.record import Floats
+from bridgefill.record import Array, Floats
 
 # Quantiles of the size of a standard normal variable.
 MEDIAN_SIZE, _UPPER_SIZE = 0.6745, 1.96
@@ -36,7 +36,7 @@ def _weights(distances: Floats) -> Floats:
 
 def regression(design: Floats, response: Floats) -> Floats:
     """Coefficients by iteratively reweighted least squares."""
-    coefficients = np.zeros(design.shape[1])
+    coefficients: Array = np.zeros(design.shape[1])
     for _ in range(_REWEIGHTINGS):
         weighted = design.T * _weights(np.abs(response - design @ coefficients))
         normal = weighted @ design

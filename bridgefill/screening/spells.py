@@ -7,7 +7,7 @@ import numpy as np
 from bridgefill.record import Floats, runs
 from bridgefill.screening.findings import Doubt, Fault, Findings
 from bridgefill.screening.model import Alone, Track
-from bridgefill.screening.robust import MEDIAN_SIZE, quantile
+from bridgefill.screening.robust import quantile
 from bridgefill.screening.sudden import FAULT_T, NEAR_A_GAP_T, OPEN_T
 from bridgefill.screening.witnesses import Witnesses
 
@@ -56,13 +56,13 @@ def other_units(channel: int, signal: Floats, model: Alone) -> Findings:
     """Stretches at a level of their own, whose changes are of another order than the channel's.
     A new zero also gives a level of its own, but leaves the changes as they were."""
     slots = np.flatnonzero(~np.isnan(signal))
-    readings = signal[slots] / model.scale
+    readings = signal[slots] / model.median_change
     ordered = np.sort(readings)
-    voids = ordered[1:][np.diff(ordered) > _VOID * model.swing]
+    voids = ordered[1:][np.diff(ordered) > _VOID * model.swing * model.scale / model.median_change]
     if not len(voids):
         return Findings()
     level, changes = voids.searchsorted(readings, "right"), np.abs(np.diff(readings))
-    common = np.flatnonzero(np.bincount(level) > _FEWEST_CHANGES)
+    common = np.flatnonzero(np.bincount(level[1:][changes > 0]) >= _FEWEST_CHANGES)
     sound = [each for each in common if not _is_foreign(_ratio(changes[level[1:] == each]))]
     stretches = list(zip(*runs(~np.isin(level, sound)))) if sound else []
     ratios = np.array([_ratio(changes[first : stop - 1]) for first, stop in stretches])
@@ -84,7 +84,7 @@ def other_units(channel: int, signal: Floats, model: Alone) -> Findings:
 def _ratio(changes: Floats) -> float:
     """Their size over the usual; 1 if they are too few to tell."""
     moves = changes[changes > 0]
-    return quantile(moves, 0.5) / MEDIAN_SIZE if len(moves) >= _FEWEST_CHANGES else 1.0
+    return quantile(moves, 0.5) if len(moves) >= _FEWEST_CHANGES else 1.0
 
 
 def _is_foreign(ratio: float) -> bool:

@@ -24,7 +24,7 @@ def declared_steps(changes: Changes, rezeros: Ints) -> Findings:
         if 0 < change < len(track.slots):
             size = changes.jump(change) * track.model.scale
             found.shifts.append(Shift(track.channel, slot, size))
-            error = np.sqrt(changes.variance[change] + track.model.noise_variance)
+            error = float(changes.variance[change] + track.model.noise_variance) ** 0.5
             found.doubts.append(track.doubt(change, error))
     return found
 

@@ -22,7 +22,8 @@ FAULT_T = 8.0
 NEAR_A_GAP_T = 5.0
 # With a t below this, the readings do not rule a hypothesis out.
 OPEN_T = 3.0
-LONGEST_PATCH = 48
+# In readings.
+_SPIKE, LONGEST_PATCH = 2, 48
 # Readings that stay displaced for longer than this more likely follow a step.
 USUAL_PATCH = 12
 # In daily swings. Sun and shade displace a run of readings by less, so it needs firmer proof.
@@ -111,7 +112,7 @@ def _candidates(changes: Changes) -> list[_Shock]:
 def _patch_odds(length: Ints, swings: Floats, at_a_gap: Bools) -> Floats:
     """Twice the log of a patch's prior odds against a jump. They settle what readings cannot."""
     return np.select(
-        [length <= 2, swings < _CLEAR_PATCH, length > USUAL_PATCH, at_a_gap],
+        [length <= _SPIKE, swings < _CLEAR_PATCH, length > USUAL_PATCH, at_a_gap],
         [2, np.where(length > USUAL_PATCH, -np.inf, -(OPEN_T**2)), -4, 2],
         -2,
     )
@@ -143,17 +144,22 @@ def _without_echoes(shocks: list[_Shock], track: Track) -> list[_Shock]:
 
 
 def _is_confirmed(shock: _Shock, ends: Ints, changes: Changes, witnesses: Witnesses) -> bool:
+    if abs(shock.size) > ABSURD * changes.track.model.swing:
+        return False
+    spike = 0 < shock.stop - shock.first <= _SPIKE
+    if spike and changes.across_a_gap[[shock.first, shock.stop]].any() and shock.t > FAULT_T:
+        return False  # real or not, it is nothing to anchor a fill on
     seen = ends if changes.apart[ends].all() else ends[~changes.apart[ends]]
-    return abs(shock.size) < ABSURD * changes.track.model.swing and bool(
-        witnesses.confirm(changes.track.slots[seen], np.array(shock.t)).all()
-    )
+    # An event may reach one sensor a little later than another; an instant's cannot.
+    reach = (0,) if spike else (-1, 0, 1)
+    return bool(witnesses.confirm(changes.track.slots[seen], np.array(shock.t), reach).all())
 
 
 def _hide(patch: _Shock, changes: Changes, found: Findings) -> None:
     track = changes.track
     found.faults.append(track.fault(patch.first, patch.stop, "spike", patch.size))
     # Where a patch ends in a gap, the far side may be too far to say that it was no step.
-    for end in (patch.first, patch.stop) if patch.stop - patch.first > 2 else ():
+    for end in (patch.first, patch.stop) if patch.stop - patch.first > _SPIKE else ():
         against_a_step = abs(patch.size) * np.sqrt(changes.shocks.information[end])
         if changes.across_a_gap[end] and against_a_step < OPEN_T:
             found.doubts.append(track.doubt(end, patch.size))

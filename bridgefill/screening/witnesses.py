@@ -120,7 +120,7 @@ class Witnesses:
 
     def reading(self, slots: Ints) -> Bools:
         """Whether any witness has a level at each slot."""
-        return ~np.isnan(self._levels[slots[:, None], self.channels]).all(axis=1)
+        return np.asarray(np.isfinite(self._levels[slots[:, None], self.channels]).any(axis=1))
 
     def down(self, before: Ints, during: Ints, after: Ints) -> Bools:
         """Whether any witness that reads at one of the slots fails to at another."""
@@ -129,7 +129,7 @@ class Witnesses:
         )
         return (absent.any(axis=0) & ~absent.all(axis=0)).any(axis=1)
 
-    def unrest(self, slots: Ints, reach: tuple[int, ...] = (-1, 0, 1)) -> Floats:
+    def unrest(self, slots: Ints, reach: tuple[int, ...]) -> Floats:
         """The largest t of a step in any witness, at or beside each slot."""
         near = np.clip(slots[:, None] + reach, 0, len(self._unrest) - 1)
         return self._unrest[near[:, :, None], self.channels].max(axis=(1, 2), initial=0)
@@ -148,7 +148,7 @@ class Witnesses:
         t = np.abs(self._moves(before, after)) / np.sqrt(variances.T)
         return np.nan_to_num(t).max(axis=1, initial=0)
 
-    def confirm(self, slots: Ints, t: Floats, reach: tuple[int, ...] = (-1, 0, 1)) -> Bools:
+    def confirm(self, slots: Ints, t: Floats, reach: tuple[int, ...]) -> Bools:
         """Whether a witness jumped too. Small jumps often coincide, so a large t asks more."""
         return self.unrest(slots, reach) > np.sqrt(CONFIRMING_T * np.maximum(t, CONFIRMING_T))
 
