@@ -119,7 +119,9 @@ class Examination:
             for after, slot in dict(zip(slots.searchsorted(rezeros), rezeros.tolist())).items():
                 if 0 < after < len(slots):
                     size = float(signal[slots[after]] - signal[slots[after - 1]])
-                    found.shifts.append(Shift(channel, slot if hindsight else slots[after], size))
+                    found.shifts.append(
+                        Shift(channel, slot if hindsight else int(slots[after]), size)
+                    )
             self.note(found)
 
 

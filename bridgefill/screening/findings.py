@@ -183,12 +183,8 @@ class Screened:
         touched = np.zeros(len(gaps), bool)
         chosen = [fault for fault in self.findings.faults if fault.kind == kind]
         for channel, faults in _by_channel(chosen).items():
-            start, stop = np.array([(fault.start, fault.stop) for fault in faults]).T + [
-                [-reach],
-                [reach],
-            ]
-            overlaps = start.searchsorted(gaps.stop) > np.sort(stop).searchsorted(
-                gaps.start, "right"
-            )
+            start = np.array([fault.start - reach for fault in faults])
+            stop = np.sort([fault.stop + reach for fault in faults])
+            overlaps = start.searchsorted(gaps.stop) > stop.searchsorted(gaps.start, "right")
             touched |= overlaps & (gaps.channel == channel)
         return touched
