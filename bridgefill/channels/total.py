@@ -106,6 +106,12 @@ class Total(Level):
         # A sensor that dropped to zero as it died comes back where it was before the drop.
         dropped_from, _ = asked.at_edges(_previous_value(channel))
         broken |= (before < dropped_from) & (after >= dropped_from)
+        # Only a later reading could tell whether a leap just before the gap was real.
+        leapt = np.zeros(len(channel.signal))
+        leapt[channel.slots[1:]] = channel.changes > self.steepest * np.diff(channel.times)
+        broken |= (asked.at_edges(leapt)[0] > 0) & np.isnan(after)
+        for rezero in channel.declared.rezeros:
+            broken |= (began < rezero) & (rezero <= np.fmax(ended, channel.clock[gaps.stop - 1]))
         # A reset leaves no trace if the total had time to regain its height.
         first = channel.clock[gaps.start] // _HOUR
         last = np.where(np.isnan(ended), channel.clock[gaps.stop - 1], ended) // _HOUR

@@ -109,6 +109,9 @@ def test_a_total_is_left_where_it_may_have_been_reset():
     assert "reset" in why_left(daily, 440, 500)  # it is higher afterwards all the same
     dying = 500.0 + np.cumsum(traffic(rng()))
     assert not why_left(series_of(dying), 300, 400)
+    assert "reset" in why_left(series_of(dying, c0=Declared(rezeros=(350 * 1800,))), 300, 400)
+    dying[299] = 1e6
+    assert "reset" in why_left(series_of(dying[:400]), 300, 400)
     dying[297:300] = 0
     assert "reset" in why_left(series_of(dying), 300, 400)
 
