@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -188,3 +189,30 @@ def test_any_readings_can_be_declared_any_kind(signal, kind, forward):
     value, lower, upper = filled[:, ~gone[gaps.owner]]
     assert not (lower > value).any() and not (value > upper).any()
     assert kinds.names == [kind] or kind is None
+
+
+@pytest.mark.parametrize("trained", [False, True])
+def test_recover_treats_each_kind_as_such_with_no_flags(cli, trained):
+    truth = pd.DataFrame(
+        {
+            "vane": SIGNALS["angle"]["hovering at north"](rng()).round(),
+            "axles": np.cumsum(traffic(rng())),
+            "rain": np.where(np.arange(ROWS) == 499, 9, rain(rng())),
+            "door": SIGNALS["state"]["on or off"](rng()) * 1,
+            "sun": sunshine(rng()).round(),
+        },
+        pd.date_range("2026-05-01", periods=ROWS, freq="30min", name="time"),
+    )
+    truth.iloc[[499, 512], 0] = 350, 10
+    truth.drop(truth.index[500:512]).to_csv("mast.csv")
+    if trained:
+        cli("train", "mast.csv", "-o", "mast.bundle", "--method", "linear")
+    choice = ("--model", "mast.bundle") if trained else ("--method", "linear")
+    summary = cli("recover", "mast.csv", "-o", "out.csv", "--json", *choice).rows[0]
+    assert [gap["channel"] for gap in summary["left"]] == ["rain", "door"]
+    filled, ledger = pd.read_csv("out.csv")[499:513], pd.read_csv("out.fills.csv")
+    assert np.unwrap(filled["vane"], period=360) == pytest.approx(
+        np.linspace(350, 370, 14), abs=0.5
+    )
+    assert filled["vane"].between(0, 360).all() and filled["axles"].is_monotonic_increasing
+    assert (ledger["lower"] >= 0).all() and (ledger["lower"] < ledger["upper"]).all()

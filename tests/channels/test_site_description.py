@@ -181,3 +181,12 @@ def test_a_keyword_that_is_not_its_default_wins_over_the_config():
     given = load({"seed": 1, "device": "cpu", "training": {"epochs": 3, "batch-size": 8}})
     merged = configured(Settings(seed=2, training=Training(epochs=4)), given)
     assert merged == Settings(seed=2, device="cpu", training=Training(epochs=4, batch_size=8))
+
+
+def test_an_angle_out_of_range_is_a_fault_that_can_be_replaced(cli, hours):
+    vane = (np.arange(72) * 4 + 322) % 360
+    hours.assign(vane=np.where(vane == 2, 999, vane)).to_csv("export.csv")
+    config = '[channels.vane]\nkind = "angle"\nrange = [0, 360]'
+    assert recover(cli, config).empty
+    ledger = recover(cli, config, "--replace", "spikes")
+    assert ledger[["value", "original"]].values.tolist() == [[2, 999]]
