@@ -52,7 +52,7 @@ def _members(
 ) -> list[Member]:
     if isinstance(given, pd.DataFrame):
         own = regional(read) if role == "neighbour" else read
-        reading = interpret(ArrowTable.from_frame(given, own), own)
+        reading = interpret(ArrowTable.from_frame(given, own), own, partial=True)
         return [Member.holding(Source.of(reading, ledger), name, role)]
     return members_in([Path(given)], role, read)
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from bridgefill import __version__, progress
 from bridgefill.batch.catalogue import Catalogue, digest, stamp
 from bridgefill.batch.receipts import Receipts, fingerprint, memory
+from bridgefill.batch.recent import load_recent, save_recent
 from bridgefill.batch.runners import Outcome, failure
 from bridgefill.bundle.bundle import Bundle
 from bridgefill.errors import BridgefillError, InputError
@@ -96,18 +97,18 @@ class RecoverTask:
             recipe = fingerprint(self.options, self.settings, model and digest(model))
             paths = {member: path for path, member in members.items()}
             about: Outcome = {"vanished": [], "silent": [], "notes": []}
-            for part in site.split_for(known):
+            for number, part in enumerate(site.split_for(known)):
                 recoverer = Recoverer(part, self.options, self.settings, bundle)
                 outlines = [Outline(*entry["outline"]) for entry in pruned.values()]
                 receipts = Receipts(notes["receipts"], recoverer, recipe, outlines)
-                files |= dict(self._recover(recoverer, receipts, paths))
+                files |= dict(self._recover(recoverer, receipts, paths, number))
                 found = absences(part, self.watch, bundle.fills if bundle else ())
                 for key, more in (found | {"notes": recoverer.notes}).items():
                     about[key] += more
         return {"files": files} | about
 
     def _recover(
-        self, recoverer: Recoverer, receipts: Receipts, paths: Mapping[Member, Path]
+        self, recoverer: Recoverer, receipts: Receipts, paths: Mapping[Member, Path], part: int
     ) -> Iterator[tuple[str, Outcome]]:
         inputs = {m: self.inputs[paths[m]] for m in recoverer.site.members if m.role == "input"}
         summaries = {
@@ -118,6 +119,8 @@ class RecoverTask:
             if summary and member not in wanted:
                 yield str(paths[member]), {"status": "skipped"} | summary
         make_room({p: inputs[m].output for m in wanted for p in inputs[m].ledgers}, self.read)
+        if wanted and self.memory and len(recoverer.site.members) > 1:
+            self._remember(recoverer, self.memory.with_suffix(f".{part}.recent"))
         for window in progress.track(list(recoverer.plan.windows(wanted)), "Recovering"):
             try:
                 with device.watch(self.settings.device) as usage:
@@ -142,6 +145,16 @@ class RecoverTask:
                     str(paths[member]),
                     {"status": "done" if changed else "skipped"} | result.summary,
                 )
+
+    def _remember(self, recoverer: Recoverer, path: Path) -> None:
+        """Give the site the recent readings that are stored, and store those that it lacked."""
+        site, reading = recoverer.site, fingerprint(__version__, self.read)
+        stored = {} if self.force else load_recent(path, reading)
+        site.contexts.update(stored)
+        recent = {site.key(member): site.context(member) for member in recoverer.plan.recent()}
+        site.contexts.update(recent)
+        if recent.keys() != stored.keys():
+            save_recent(path, recent, reading)
 
     def _write(self, source: Path, result: Result, bundle: Bundle | None) -> bool:
         output, ledgers, report = self.inputs[source]

@@ -82,6 +82,7 @@ def recover(
     from bridgefill.batch.runners import run_all
     from bridgefill.batch.tasks import Destination, RecoverTask
     from bridgefill.cli.summary import rows_of, show_batch, show_file
+    from bridgefill.files.writing import writable_name
     from bridgefill.forecast import device
     from bridgefill.site.saving import ledgers_for
 
@@ -90,6 +91,10 @@ def recover(
     if many and (ledger or target.is_file()):
         raise InputError(
             "with several inputs, -o is a folder, and each ledger goes beside its output"
+        )
+    if not many and writable_name(target) != target:
+        raise InputError(
+            f"{target}: workbooks are read but not written; name a .csv or .parquet file"
         )
     if output == "-" and as_json:
         raise InputError("--json and -o - cannot share standard output")
@@ -103,7 +108,7 @@ def recover(
         names = paths.without_neighbours(paths.relative_names(files, target), files, outside)
 
     def destination(relative: Path) -> Destination:
-        out = place(target / relative if many else target)
+        out = place(writable_name(target / relative) if many else target)
         page = report and place(report / f"{relative}.html" if many else report)
         return Destination(out, tuple(ledgers_for(out, ledger and place(ledger))), page)
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from bridgefill.channels.declared import joint_declarations
-from bridgefill.files.grid import build_grid
+from bridgefill.files.grid import Grid, build_grid, clock_jumps, times_beyond
+from bridgefill.files.interpret import CLOCK_JUMP
 from bridgefill.files.limits import within_limit
-from bridgefill.lengths import seconds
-from bridgefill.record import NANOSECONDS, Bools, Gaps, Ints, Record, Stretch
+from bridgefill.lengths import duration, seconds
+from bridgefill.record import NANOSECONDS, Bools, Floats, Gaps, Ints, Record, Stretch
 from bridgefill.site.feeds import Feed
 from bridgefill.site.member import Member
 from bridgefill.site.site import Site
@@ -24,7 +25,7 @@ from bridgefill.site.slots import (
     slots_in_phase,
     with_slots,
 )
-from bridgefill.site.source import Source
+from bridgefill.site.source import Context, Source
 
 _SMALLER = "give fewer files, or --sites files"
 
@@ -56,74 +57,106 @@ def _clipped(stretches: Sequence[Stretch], kept: Ints) -> list[Stretch]:
     return [stretch for stretch in edges if stretch.stop > stretch.start]
 
 
-def _own_grid(site: Site, records: Sequence[Record]) -> tuple[Ints, tuple[Stretch, ...]]:
+def _own_grid(site: Site, records: Sequence[Record], channels: list[str]) -> Grid:
     if len(records) == 1:
-        return records[0].times, records[0].stretches
+        return _grid_of(records[0])
     steps = [stretch.step for record in records for stretch in record.stretches]
-    stamps = merged_stamps([r.times for r in records], np.nan_to_num(np.fmin.reduce(steps)) / 4)
-    grid = build_grid(stamps, seconds(site.read.interval) if site.read.interval else None)
-    return grid.times, grid.stretches
+    real = [np.delete(r.times, [slot for slot, _ in clock_jumps(_grid_of(r))]) for r in records]
+    stamps = merged_stamps(real, np.nan_to_num(np.fmin.reduce(steps)) / 4)
+    read = np.zeros((len(stamps), len(channels)), bool)
+    for record in records:
+        cells = np.ix_(nearest_slots(stamps, record.times), _columns(record, channels))
+        read[cells] |= ~np.isnan(record.values)
+    interval = seconds(site.read.interval) if site.read.interval else None
+    return build_grid(stamps, interval, read, records[-1].zone)
+
+
+def _grid_of(record: Record) -> Grid:
+    return Grid(record.times, np.arange(len(record.times)), record.stretches)
+
+
+def _columns(record: Record, channels: list[str]) -> Ints:
+    return np.array([channels.index(name) for name in record.channels])
+
+
+def _with_absent_rows(source: Source, grid: Grid, own: Ints, every: Ints) -> Source:
+    """A file on `every` one of these slots of its feed's grid, of which it had only its `own`."""
+    if len(every) == len(own):
+        return source
+    stretches = _clipped(grid.stretches, every)
+    reading = with_slots(source.reading, grid.times[every], stretches, every.searchsorted(own))
+    return Source.of(reading, source.ledger)
 
 
 def join_feed(
-    site: Site, feed: Feed, sources: Mapping[Member, Source], wanted: Collection[Member]
+    site: Site, feed: Feed, members: Sequence[Member], wanted: Mapping[Member, Source]
 ) -> Joined:
     """Rows that are absent between two files fall to the later one."""
-    times, stretches = _own_grid(site, [source.measured for source in sources.values()])
-    channels = list(dict.fromkeys(name for member in sources for name in site.names[member]))
-    within_limit("cells", len(times) * len(channels), _SMALLER)
-    slots = {member: nearest_slots(times, s.measured.times) for member, s in sources.items()}
-    held = np.zeros(len(times), bool)
-    held[np.concatenate(list(slots.values()))] = True
-    places, reached = {}, min(own[0] for own in slots.values())
-    for member, source in sources.items():
-        own = slots[member]
-        start = min(own[0], reached) if feed.continuous else own[0]
-        reached = max(reached, own[-1] + 1)
-        absent = start + np.flatnonzero(~held[start : own[-1]])
-        held[absent] = True
-        if len(absent) and member in wanted:
-            every = np.union1d(own, absent)
-            reading = with_slots(
-                source.reading, times[every], _clipped(stretches, every), every.searchsorted(own)
-            )
-            source, own = Source.of(reading, source.ledger), every
-        columns = np.array([channels.index(name) for name in site.names[member]])
-        places[member] = Place(site.described(member, source), own, columns)
-
-    values = np.full((len(times), len(channels)), np.nan, order="F")
-    expected, filled_before = np.zeros((2, *values.shape), bool)
-    extent = np.tile([len(times), 0], (len(channels), 1))
-    # The history may hold the very readings that someone hid in an input, so inputs overrule it.
-    for role in ("history", "input"):
-        own_role = [(m, place) for m, place in places.items() if m.role == role]
-        for member, (source, own, columns) in own_role:
-            cells = np.ix_(own, columns)
-            if role == "input":
-                values[cells] = np.nan
-                filled_before[cells] |= np.isnan(source.measured.values) & ~source.empty
-            extent[columns, 0] = np.minimum(extent[columns, 0], slots[member][0])
-            extent[columns, 1] = np.maximum(extent[columns, 1], own[-1] + 1)
-        for _, (source, own, columns) in own_role:
-            cells, readings = np.ix_(own, columns), source.measured.values
-            values[cells] = np.where(np.isnan(readings), values[cells], readings)
-    for column, (start, stop) in enumerate(extent):
-        expected[start:stop, column] = held[start:stop]
-
-    records = [place.source.measured for place in places.values()]
+    contexts = {
+        m: site.described(m, wanted[m]).context if m in wanted else site.context(m) for m in members
+    }
+    records = [context.record for context in contexts.values()]
     units = {n: unit for record in records for n, unit in zip(record.channels, record.units)}
+    channels = list(units)
+    grid = _own_grid(site, records, channels)
+    within_limit("cells", len(grid.times) * len(channels), _SMALLER)
+    layout = {
+        member: (nearest_slots(grid.times, record.times), _columns(record, channels))
+        for member, record in zip(members, records)
+    }
+
+    held = np.zeros(len(grid.times), bool)
+    held[np.concatenate([slots for slots, _ in layout.values()])] = True
+    begun, ended = np.full(len(channels), len(held)), np.zeros(len(channels), np.int64)
+    places, reached = {}, len(held)
+    for number, (member, (slots, columns)) in enumerate(layout.items()):
+        start = min(slots[0], reached) if feed.continuous else slots[0]
+        reached = max(reached * bool(number), slots[-1] + 1)
+        absent = start + np.flatnonzero(~held[start : slots[-1]])
+        held[absent] = True
+        begun[columns] = np.minimum(begun[columns], slots[0])
+        ended[columns] = np.maximum(ended[columns], slots[-1] + 1)
+        if member in wanted:
+            every = np.sort(np.r_[slots, absent])
+            source = _with_absent_rows(wanted[member], grid, slots, every)
+            places[member] = Place(site.described(member, source), every, columns)
+    rows = np.arange(len(held))[:, None]
+    expected = held[:, None] & (rows >= begun) & (rows < ended)
+
+    values, filled = _overlaid(contexts, layout, expected.shape)
+    barred = _all_barred([(contexts[member].record, *layout[member]) for member in members])
+    for slot, span in clock_jumps(grid) if len(members) > 1 else ():
+        reason, jump = CLOCK_JUMP.format(duration(span)), Gaps.find(expected & (rows == slot))
+        barred[reason] = barred.get(reason, jump[:0]) + jump
     record = replace(
         records[-1],
-        times=times,
+        times=grid.times,
         values=values,
         channels=tuple(channels),
-        units=tuple(units[name] for name in channels),
-        stretches=stretches,
-        barred=_all_barred([(p.source.measured, p.slots, p.columns) for p in places.values()]),
+        units=tuple(units.values()),
+        stretches=grid.stretches,
+        barred=barred,
         declared=joint_declarations(records),
     )
-    empty = expected & np.isnan(values) & ~filled_before
-    return Joined(record, empty, expected, {m: places[m] for m in places if m in wanted})
+    return Joined(record, expected & np.isnan(values) & ~filled, expected, places)
+
+
+def _overlaid(
+    contexts: Mapping[Member, Context],
+    layout: Mapping[Member, tuple[Ints, Ints]],
+    shape: tuple[int, ...],
+) -> tuple[Floats, Bools]:
+    """The readings of all the files, and the inputs' earlier fills. The later file wins."""
+    values, filled = np.full(shape, np.nan, order="F"), np.zeros(shape, bool)
+    for role in ("history", "input"):
+        own = [(contexts[m], np.ix_(*layout[m])) for m in contexts if m.role == role]
+        # The history may hold the very readings that someone has hidden in an input.
+        for context, cells in own if role == "input" else ():
+            values[cells] = np.nan
+            filled[cells] |= context.filled
+        for (record, _), cells in own:
+            values[cells] = np.where(np.isnan(record.values), values[cells], record.values)
+    return values, filled
 
 
 def _all_barred(parts: Sequence[tuple[Record, Ints, Ints]]) -> dict[str, Gaps]:
@@ -142,9 +175,9 @@ def _covering(lead: Record, others: Sequence[Record]) -> tuple[Ints, tuple[Stret
     after = max(0, round((max(other.times[-1] for other in others) - lead.times[-1]) / last + 0.2))
     within_limit("absent rows", before + after, _SMALLER)
     times = np.r_[
-        lead.times[0] - np.round(np.arange(before, 0, -1) * first).astype(np.int64),
+        times_beyond(lead.times, first / NANOSECONDS, -before, lead.zone),
         lead.times,
-        lead.times[-1] + np.round(np.arange(1, after + 1) * last).astype(np.int64),
+        times_beyond(lead.times, last / NANOSECONDS, after, lead.zone),
     ]
     edges = [0, *(stretch.start + before for stretch in lead.stretches[1:]), len(times)]
     return times, tuple(map(Stretch, edges, edges[1:], (s.step for s in lead.stretches)))
@@ -180,7 +213,7 @@ def _side_by_side(grid: Record, feeds: Sequence[tuple[Joined, Ints]]) -> Joined:
     empty, expected = np.zeros((2, *values.shape), bool)
     places, parts = {}, []
     for feed, slots in feeds:
-        columns = np.array([channels.index(name) for name in feed.record.channels])
+        columns = _columns(feed.record, channels)
         cells = np.ix_(slots, columns)
         values[cells] = np.where(np.isnan(values[cells]), feed.record.values, values[cells])
         empty[cells] |= feed.empty
@@ -204,7 +237,7 @@ def with_neighbours(record: Record, others: Iterator[Record], forward: bool) -> 
     """The record with further columns, which hold the others' readings on its own grid."""
     if np.isnan(record.step):
         return record
-    columns: dict[str, np.ndarray] = {}
+    columns: dict[str, Floats] = {}
     units, declared = {}, {}
     for other in others:
         margin = int(max(record.step, np.nan_to_num(other.step)) * NANOSECONDS)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePosixPath
 
@@ -16,7 +16,7 @@ from bridgefill.site.feeds import Feed, Names, feeds_of
 from bridgefill.site.member import Member
 from bridgefill.site.sensors import Comparer, channel_names, sensor_keys
 from bridgefill.site.slots import nests
-from bridgefill.site.source import Source
+from bridgefill.site.source import Context, Source
 
 # A slower feed shares a faster one's grid, and so its bundle, up to this ratio of intervals.
 # Beyond it, enough of the slow feed's history would be too many slots.
@@ -29,6 +29,8 @@ class Site:
     """In order of their times."""
     names: Names
     read: ReadOptions
+    contexts: dict[str, Context] = field(default_factory=dict)
+    """Files that need not be read again unless they are to be filled, by their `key`."""
 
     @classmethod
     def of(
@@ -96,7 +98,8 @@ class Site:
         passed_over = {n: why for m in self.members for n, why in m.outline.passed_over.items()}
         self.read.description.check([*own, *outside, *plain, *known], passed_over)
         columns = dict.fromkeys(name for m in self.members for name in m.outline.columns)
-        for name in (*self.read.ignore, *self.read.include):
+        sensors = {self.read.sensor_column or "none"} - {"none"}
+        for name in (*self.read.ignore, *self.read.include, *sensors):
             if name not in columns:
                 raise InputError(f"no column named {name!r}; the columns are {', '.join(columns)}")
         for name in asked:
@@ -107,6 +110,12 @@ class Site:
         """Which of a file's channels `--channel` asks for, by either of their names."""
         pairs = zip(member.outline.channels, self.names[member])
         return [not asked or own in asked or name in asked for own, name in pairs]
+
+    def key(self, member: Member) -> str:
+        return f"{member.version} {member.role} {self.names[member]}"
+
+    def context(self, member: Member) -> Context:
+        return self.contexts.get(self.key(member)) or self.described(member, member.load()).context
 
     def described(self, member: Member, source: Source) -> Source:
         """With the site's names in `measured`, and the config applied under those and its own."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,14 @@ from bridgefill.files.options import ReadOptions
 from bridgefill.files.reading import Reading
 from bridgefill.files.source import read
 from bridgefill.record import Bools, Record
+
+
+class Context(NamedTuple):
+    """All that a file contributes to the fills of others."""
+
+    record: Record
+    filled: Bools
+    """The cells of earlier fills, which are neither readings nor gaps."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +53,10 @@ class Source:
         return cls(reading, replace(reading.record, values=values), standing.reset_index(drop=True))
 
     @classmethod
-    def read(cls, path: Path, options: ReadOptions) -> Source:
-        """A file among others. The site's description is not yet applied."""
-        reading, ledger = read(path, options), read_ledger(path)
+    def read(cls, path: Path, options: ReadOptions, partial: bool = True) -> Source:
+        """A file among others, which may lack columns that the flags name. The site's description
+        is not yet applied."""
+        reading, ledger = read(path, options, partial), read_ledger(path)
         if ledger is None and str(path) != "-" and ledger_path(path).is_file():
             reading.notes.append(
                 f"{ledger_path(path).name} is no ledger, so it was not used as one"
@@ -56,13 +66,17 @@ class Source:
     @classmethod
     def open(cls, path: Path, options: ReadOptions) -> Source:
         """A file by itself."""
-        source = cls.read(path, options)
+        source = cls.read(path, options, partial=False)
         options.description.check(source.measured.channels, source.reading.passed_over)
         return source.described(options.description)
 
     def described(self, description: Description) -> Source:
         measured, rejected = describe(self.reading, self.measured, description)
         return replace(self, measured=measured, rejected=rejected)
+
+    @property
+    def context(self) -> Context:
+        return Context(self.measured, np.isnan(self.measured.values) & ~self.empty)
 
     @property
     def empty(self) -> Bools:

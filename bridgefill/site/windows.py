@@ -30,6 +30,8 @@ _CONTEXT_PER_GAP = 8
 # These bound the memory of one window, and the time spent on much faster neighbours.
 _MOST_CELLS = 2_500_000
 _MOST_NEIGHBOUR_CELLS = 10_000_000
+# A night's window reaches a little further back than its context, to the start of its gaps.
+_RECENT = 1.1
 # A longer pause between two files is no gap of the later one, but the start of a new record.
 _MOST_ABSENT_ROWS = 1_000_000
 
@@ -95,6 +97,17 @@ class Plan:
         seconds = max(self.context * clock[0].step, _FEWEST_SLOW_READINGS * clock[-1].step)
         return int(seconds * NANOSECONDS)
 
+    def recent(self) -> list[Member]:
+        """The files that the next night's window is likely to hold, if they are small."""
+        site, members = self.site, []
+        for clock in site.clocks:
+            end = max(feed.span[1] for feed in clock)
+            start = end - int(_RECENT * self.context_of(clock))
+            members += [m for feed in (*site.feeds, *site.outside) for m in feed.during(start, end)]
+        members = sorted(dict.fromkeys(members), key=lambda member: -member.outline.end)
+        cells = np.cumsum([m.outline.slots * len(m.outline.channels) for m in members])
+        return members[: cells.searchsorted(_MOST_CELLS)]
+
     def windows(self, wanted: Collection[Member]) -> Iterator[Window]:
         for clock in self.site.clocks:
             own = sorted((m for f in clock for m in f.members if m in wanted), key=lambda m: m.span)
@@ -141,7 +154,7 @@ def _neighbours(site: Site, window: Window, joined: Joined) -> Iterator[Record]:
                     member.outline.slots * len(member.outline.channels) * bool(distance(member))
                 )
                 if cells <= _MOST_NEIGHBOUR_CELLS:
-                    yield site.described(member, member.load()).measured
+                    yield site.context(member).record
 
 
 def _last_input(feed: Feed) -> Member | None:
@@ -153,11 +166,12 @@ def join(site: Site, window: Window, forward: bool, until: str | None = None) ->
     """A window as one record for each grid, with all the other feeds beside it as neighbours."""
     feeds, wanted = [], set(window.wanted)
     for feed in window.clock:
-        sources = {member: member.load() for member in feed.during(window.start, window.end)}
+        members = feed.during(window.start, window.end)
+        sources = {member: member.load() for member in members if member in wanted}
         if until and (last := _last_input(feed)) and last in wanted:
             sources[last] = Source.of(sources[last].reading.until(until), sources[last].ledger)
-        if sources:
-            feeds.append(join_feed(site, feed, sources, wanted))
+        if members:
+            feeds.append(join_feed(site, feed, members, sources))
     for joined in on_shared_grids(feeds):
         if joined.places or not wanted:
             record = with_neighbours(joined.record, _neighbours(site, window, joined), forward)

@@ -126,9 +126,25 @@ def test_a_night_reads_only_a_window_and_a_quiet_one_nothing(cli, days, monkeypa
     rows = night(cli, *flags)
     assert 29 in written(rows)
     assert min(written(rows)) >= 28
-    assert len(opened) <= 8
+    assert len(opened) <= 4
     assert [gap["reason"][:19] for gap in rows[29]["left"]] == ["longer than a fifth"]
     assert written(night(cli, *flags, "--force")) == list(range(1, 30))
+
+
+def test_stored_readings_give_the_fills_of_the_files_themselves(cli, days):
+    Path("site.toml").write_text(
+        '[channels.a]\nrange = [-4, 90]\n[[events]]\ntype = "rezero"\nchannels = ["b"]\n'
+        'at = "2025-04-03T10:20"\n'
+    )
+    flags = ("--method", "seasonal", "--config", "site.toml", "--timezone", "Europe/Berlin")
+    days[8].iloc[3:14, :2] = np.nan
+    for rows in days[:8]:
+        deliver(rows)
+    night(cli, *flags)
+    deliver(days[8])
+    assert written(night(cli, *flags)) == [8]
+    night(cli, *flags, output="afresh")
+    assert contents("afresh") == contents("filled")
 
 
 def test_a_bad_file_or_a_damaged_memory_spoils_nothing(cli, days):
@@ -141,5 +157,6 @@ def test_a_bad_file_or_a_damaged_memory_spoils_nothing(cli, days):
     assert "LEFT OUT" in cli("train", "exports", "-o", "site.bundle", *QUICK, status=1).err
     assert Path("site.bundle").exists()
     deliver(days[4])
-    Path("filled/.bridgefill/exports.site.json").write_text('{"reading": ')
+    for path in Path("filled/.bridgefill").iterdir():
+        path.write_text('{"reading": ')
     assert written(night(cli, *QUICK)) == [4, 5]

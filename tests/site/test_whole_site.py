@@ -246,6 +246,8 @@ def test_flags_and_the_config_may_name_a_channel_of_any_one_file(cli, holed):
     cli(*command, "--channel", "strain1", "--channel", "air")
     assert ledgers()["replaced"].eq("invalid").sum() == 4
     assert ledgers()["channel"].value_counts().to_dict() == {"value": 34, "air": 30}
+    assert cli(*command, "--ignore", "air", "--json").rows[0]["filled"] == 100
+    assert "no column named 'x'" in cli(*command, "--ignore", "x", status=2).err
     assert "no channel named 'x'" in cli(*command, "--channel", "x", status=2).err
 
 
