@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import blas, lapack
 
-from bridgefill.record import Array, Floats, Ints, bridge
+from bridgefill.record import Array, Bools, Floats, Ints, bridge
 from bridgefill.threads import blocks
 
 # Smaller blocks cost more in calls than they save in arithmetic.
@@ -93,10 +93,29 @@ class Autoregression:
         slope = self.score(self.innovations(mean))[slot, channel]
         for chain in self._factorise(slot, channel, len(values)):
             cells = slice(chain[0].cells.start, chain[-1].cells.stop)
-            mean[slot[cells], channel[cells]] -= _solve(chain, slope, random)
+            mean[slot[cells], channel[cells]] -= _solve(chain, slope[:, None], random)[:, 0]
             if variances:
                 variance[slot[cells], channel[cells]] = _inverse_diagonal(chain)
         return Interpolated(mean, variance)
+
+    def interpolation_errors(self, missing: Bools, innovations: Iterable[Floats]) -> Floats:
+        """(records, missing cells): the truth less its interpolation, in records that have these
+        innovations. It depends on nothing else (Durbin and Koopman, 2002)."""
+        slot, channel = np.nonzero(missing)
+        slopes = np.column_stack([self.score(each)[slot, channel] for each in innovations])
+        chains = self._factorise(slot, channel, len(missing))
+        return np.concatenate([_solve(chain, slopes, None) for chain in chains]).T
+
+    def forecast_errors(self, innovations: Floats) -> Floats:
+        """The truth less its forecast, given the (records, slots, channels) innovations since."""
+        records, slots, channels = innovations.shape
+        unwhiten = np.linalg.inv(self.whitener[0]).T
+        feedback = self.whitener[:0:-1].mT.reshape(-1, channels) @ unwhiten
+        errors = np.pad(innovations @ unwhiten, ((0, 0), (self.order, 0), (0, 0)))
+        for slot in range(slots):
+            lags = errors[:, slot : slot + self.order].reshape(records, -1)
+            errors[:, slot + self.order] -= lags @ feedback
+        return errors[:, self.order :]
 
     def _links(self, slot: Ints, channel: Ints, slots: int, rows: slice, columns: slice) -> Floats:
         """A block of the precision of the listed cells. Only its upper triangle is right."""
@@ -139,18 +158,18 @@ def _convolve(padded: Floats, taps: Floats) -> Floats:
 
 
 def _solve(chain: list[_Block], right: Floats, random: np.random.Generator | None) -> Floats:
-    """Forward, then backward substitution. White noise added between the two makes a draw."""
+    """Forward, then backward substitution, for each column of `right`. White noise added between
+    the two makes a draw."""
     halfway, carried = [], 0.0
     for cells, diagonal, coupling in chain:
-        halfway.append(blas.dtrsv(diagonal, right[cells] - carried, trans=1))
-        carried = 0.0 if coupling is None else halfway[-1] @ coupling
+        halfway.append(blas.dtrsm(1.0, diagonal, right[cells] - carried, trans_a=1))
+        carried = 0.0 if coupling is None else coupling.T @ halfway[-1]
     if random:
-        halfway = [own + random.standard_normal(len(own)) for own in halfway]
+        halfway = [own + random.standard_normal(own.shape) for own in halfway]
     solved: list[Array] = []
     for (_, diagonal, coupling), own in zip(chain[::-1], halfway[::-1]):
-        solved.append(
-            blas.dtrsv(diagonal, own if coupling is None else own - coupling @ solved[-1])
-        )
+        rest = own if coupling is None else own - coupling @ solved[-1]
+        solved.append(blas.dtrsm(1.0, diagonal, rest))
     return np.concatenate(solved[::-1])
 
 
