@@ -92,6 +92,8 @@ def recover(
     annotate: bool = False,
     replace: str = "",
     every_row: bool = False,
+    draws: int = 0,
+    fill: Literal["expected", "draw"] = "expected",
     history: Tables = (),
     neighbours: Tables = (),
     ledger: pd.DataFrame | None = None,
@@ -110,7 +112,8 @@ def recover(
         given.pop("method", None)
     max_gap, until = (None if value is None else str(value) for value in (max_gap, until))
     options = RecoverOptions(
-        method, _names(channels), max_gap, until, direction, level, annotate, replace, every_row
+        *(method, _names(channels), max_gap, until, direction, level, annotate, replace),
+        *(every_row, draws, fill),
     )
     options, settings = configured(options, given), configured(settings or Settings(), given)
     read = configured(read or ReadOptions(), given)

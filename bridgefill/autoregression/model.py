@@ -59,9 +59,9 @@ class Autoregression:
         padded = np.pad(values, ((self.order, 0), (0, 0)), mode="edge")
         return _convolve(padded, self.whitener[::-1].mT)
 
-    def score(self, innovations: Floats) -> Floats:
-        """W' e: for each cell, the slope of half the innovations' sum of squares."""
-        return _convolve(np.pad(innovations, ((0, self.order), (0, 0))), self.whitener)
+    def score(self, innovations: Floats, slots: Ints | None = None) -> Floats:
+        """W' e: for each cell of the slots, the slope of half the innovations' sum of squares."""
+        return _convolve(np.pad(innovations, ((0, self.order), (0, 0))), self.whitener, slots)
 
     @property
     def precision(self) -> Floats:
@@ -90,7 +90,8 @@ class Autoregression:
         mean, variance = bridge(values), np.zeros(values.shape)
         slot, channel = np.nonzero(np.isnan(values[1:]))
         slot += 1
-        slope = self.score(self.innovations(mean))[slot, channel]
+        rows, row = np.unique(slot, return_inverse=True)
+        slope = self.score(self.innovations(mean), rows)[row, channel]
         for chain in self._factorise(slot, channel, len(values)):
             cells = slice(chain[0].cells.start, chain[-1].cells.stop)
             mean[slot[cells], channel[cells]] -= _solve(chain, slope[:, None], random)[:, 0]
@@ -98,13 +99,10 @@ class Autoregression:
                 variance[slot[cells], channel[cells]] = _inverse_diagonal(chain)
         return Interpolated(mean, variance)
 
-    def interpolation_errors(self, missing: Bools, innovations: Iterable[Floats]) -> Floats:
-        """(records, missing cells): the truth less its interpolation, in records that have these
-        innovations. It depends on nothing else (Durbin and Koopman, 2002)."""
+    def factorise(self, missing: Bools) -> MissingCells:
+        """For many interpolations of the same cells."""
         slot, channel = np.nonzero(missing)
-        slopes = np.column_stack([self.score(each)[slot, channel] for each in innovations])
-        chains = self._factorise(slot, channel, len(missing))
-        return np.concatenate([_solve(chain, slopes, None) for chain in chains]).T
+        return MissingCells(self, slot, channel, list(self._factorise(slot, channel, len(missing))))
 
     def forecast_errors(self, innovations: Floats) -> Floats:
         """The truth less its forecast, given the (records, slots, channels) innovations since."""
@@ -151,10 +149,36 @@ class Autoregression:
                 chain = []
 
 
-def _convolve(padded: Floats, taps: Floats) -> Floats:
-    """The sum over j of padded[t + j] @ taps[j]."""
+class MissingCells(NamedTuple):
+    """In the order of their slots, with the Cholesky factor of their precision."""
+
+    model: Autoregression
+    slot: Ints
+    channel: Ints
+    chains: list[list[_Block]]
+
+    def errors(
+        self, innovations: Iterable[Floats], random: np.random.Generator | None = None
+    ) -> Floats:
+        """(records, cells): the truth less its interpolation, in records with these innovations.
+
+        It depends on nothing else (Durbin and Koopman, 2002). With `random`, a draw takes the
+        place of the interpolation.
+        """
+        rows, row = np.unique(self.slot, return_inverse=True)
+        slopes = np.array([self.model.score(each, rows)[row, self.channel] for each in innovations])
+        solved = [_solve(chain, slopes.T, random).T for chain in self.chains]
+        return np.hstack(solved) if solved else slopes
+
+
+def _convolve(padded: Floats, taps: Floats, slots: Ints | None = None) -> Floats:
+    """The sum over j of padded[t + j] @ taps[j], for each t among the slots or for all."""
     rows, matrix = lagged(padded, len(taps) - 1), taps.reshape(-1, taps.shape[2])
-    return np.concatenate([rows[block].copy() @ matrix for block in blocks(len(rows), 512)])
+    slots = np.arange(len(rows)) if slots is None else slots
+    sums = np.empty((len(slots), taps.shape[2]))
+    for block in blocks(len(slots), 256):
+        sums[block] = rows[slots[block]] @ matrix
+    return sums
 
 
 def _solve(chain: list[_Block], right: Floats, random: np.random.Generator | None) -> Floats:

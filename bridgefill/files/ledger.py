@@ -16,8 +16,10 @@ COLUMNS = (
     *("time", "channel", "value", "lower", "upper", "method", "gap_length"),
     *("level", "kind", "sides", "neighbours", "original", "replaced"),
 )
+# With `--fill draw` come `fill` and `expected`; with `--draws`, these.
+_DRAW = r"^draw_\d+$"
 _NEEDED = {"time", "channel", "value"}
-_TEXT = ("channel", "method", "kind", "sides", "neighbours", "replaced")
+_TEXT = ("channel", "method", "kind", "sides", "neighbours", "replaced", "fill")
 # A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
 _FORMULA = r"^([=+\-@\t\r'])"
 
@@ -32,7 +34,17 @@ def frame_bytes(frame: pd.DataFrame, path: Path, text: tuple[str, ...] = ()) -> 
     return packed(frame.assign(**safe).to_csv(index=False, lineterminator="\n").encode(), path)
 
 
+def draws_in(ledger: pd.DataFrame) -> pd.DataFrame:
+    """The columns `draw_1`, `draw_2` and so on, if there are any."""
+    return ledger.filter(regex=_DRAW)
+
+
 def ledger_bytes(ledger: pd.DataFrame, path: Path) -> bytes:
+    if not is_parquet(path):
+        # Arrow spells numbers several times faster than pandas, which tells with many draws.
+        draws = draws_in(ledger).items()
+        spelled = {name: pa.array(draw).cast(pa.string()) for name, draw in draws}
+        ledger = ledger.assign(**{name: pd.array(text, "str") for name, text in spelled.items()})
     return frame_bytes(ledger, path, ("channel", "neighbours"))
 
 
@@ -52,11 +64,8 @@ def load_ledger(path: Path) -> pd.DataFrame:
             ledger = pd.read_parquet(path)
         else:
             ledger = pd.read_csv(
-                path,
-                dtype=dict.fromkeys(_TEXT, str),
-                keep_default_na=False,
-                na_values={name: [""] for name in COLUMNS if name not in _TEXT},
-            )
+                path, dtype=dict.fromkeys(_TEXT, str), keep_default_na=False, na_values=[""]
+            ).fillna(dict.fromkeys(_TEXT, ""))
             for name in {"channel", "neighbours"} & set(ledger):
                 ledger[name] = ledger[name].str.removeprefix("'")
         if lacking := _NEEDED - set(ledger):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from bridgefill.draws.courses import draw
 from bridgefill.record import Bools
 from bridgefill.recovery import unseen
 from bridgefill.recovery.intervals import MEAN_OVER_RMS
@@ -12,7 +13,7 @@ from bridgefill.recovery.outcome import Fills, Outcome
 from bridgefill.recovery.provenance import provenance
 
 
-def fill_in(outcome: Outcome, job: Job, asleep: Bools, level: float) -> None:
+def fill_in(outcome: Outcome, job: Job, asleep: Bools, level: float, seed: int) -> None:
     """`asleep` marks the gaps that reach into hours in which their channel is never read."""
     view = job.view
     pieces = view.pieces(outcome.gaps, job.gaps & outcome.standing)
@@ -28,13 +29,11 @@ def fill_in(outcome: Outcome, job: Job, asleep: Bools, level: float) -> None:
         unseen.in_sleep(view, gaps, asleep[pieces.which]),
     )
     filled = ensemble.fill(view.prepared, gaps, view.forward, level, least_error)
-    fills = Fills(
-        filled.value,
-        filled.lower,
-        filled.upper,
-        filled.mean_error / MEAN_OVER_RMS,
-        np.empty((0, len(filled.value))),
+    draws = draw(
+        ensemble, view.prepared, gaps, filled, view.forward, len(outcome.cells.draws), seed
     )
+    rms_error = filled.mean_error / MEAN_OVER_RMS
+    fills = Fills(filled.value, filled.lower, filled.upper, rms_error, draws)
     outcome.cells.put(pieces.cells, fills.take(pieces.due))
     about = provenance(
         ensemble, view.prepared.clean, gaps, filled.weights, view.forward, view.names

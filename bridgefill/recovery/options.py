@@ -55,11 +55,22 @@ class RecoverOptions(Choice):
     every_row: bool = option(
         False, "Also fill the rows in which a slow channel or a sleeping logger is never read."
     )
+    draws: int = option(
+        0, "Add N possible courses of the gaps to the ledger.", metavar="N", min=0, max=1000
+    )
+    fill: Literal["expected", "draw"] = option(
+        "expected", "What the output gets: the expected value, or one possible course, by --seed."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if unknown := set(self.replaced) - set(REPLACEABLE):
             raise InputError(f"--replace takes stuck, spikes or both, not {unknown.pop()!r}")
+
+    @property
+    def courses(self) -> int:
+        """How many draws must be made."""
+        return max(self.draws, int(self.fill == "draw"))
 
     @property
     def replaced(self) -> list[str]:

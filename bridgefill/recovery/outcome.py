@@ -54,11 +54,11 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, gaps: Gaps) -> Outcome:
+    def of(cls, gaps: Gaps, draws: int = 0) -> Outcome:
         """With nothing filled and nothing left yet."""
         blank = np.full(len(gaps), "", object)
         about = {name: blank.copy() for name in ("method", "kind", "sides", "neighbours")}
-        return cls(gaps, Fills.blank(gaps.length.sum()), blank, about)
+        return cls(gaps, Fills.blank(gaps.length.sum(), draws), blank, about)
 
     @property
     def standing(self) -> Bools:

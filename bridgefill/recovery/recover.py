@@ -49,7 +49,7 @@ def recover_record(
         for name, flags in replaced.items():
             view.mark(view.prepared.screened.mask(name), channels, flags)
     gaps = schedule.gaps(np.logical_or.reduce([empty, *(f & editable for f in replaced.values())]))
-    outcome = Outcome.of(gaps[gaps.total(editable[gaps.cells]) > 0])
+    outcome = Outcome.of(gaps[gaps.total(editable[gaps.cells]) > 0], options.courses)
     outcome.faults, outcome.found = replaced, sorted(found)
 
     policy.leave_unfillable(outcome, schedule, grids, barred, options)
@@ -58,6 +58,6 @@ def recover_record(
     between = outcome.gaps.total(learnt.ticks[outcome.gaps.cells]) == 0
     lines = Fresh(views, "linear", settings).jobs(outcome, between) if between.any() else ()
     for job in chain(lines, models.jobs(outcome, ~between)):
-        fill_in(outcome, job, asleep, options.level)
+        fill_in(outcome, job, asleep, options.level, settings.seed)
     outcome.leave(outcome.gaps.total(np.isnan(outcome.cells.value)) > 0, policy.NOTHING_NEAR)
     return outcome

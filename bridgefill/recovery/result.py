@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bridgefill.draws.accounting import notes_on_draws, with_draws
 from bridgefill.files.audit import account_for
 from bridgefill.files.ledger import COLUMNS
 from bridgefill.files.locating import locate
@@ -76,12 +77,17 @@ class Accountant:
         gap = np.full(cell.shape, -1)
         gap[cell >= 0] = outcome.gaps.owner[cell[cell >= 0]]
         share = self._share(source, here, cell, gap)
-        values, bounds = _rounded(source, share.channels, share.fills)
+        expected, bounds = _rounded(source, share.channels, share.fills)
+        drawn, draws = self.options.fill == "draw", share.fills.draws
+        for first in draws[:1]:  # the one that may go into the output
+            first[:] = _as_held(source, share.channels, first)
+        values = draws[0] if drawn else expected
         edits = Edits(
             share.slots, share.channels, values, bounds if self.options.annotate else None
         )
         where = slots[share.slots], columns[share.channels]
         ledger = self._ledger(source, share, where, values, bounds)
+        ledger = with_draws(ledger, expected, draws[: self.options.draws], drawn)
         ledger = account_for(source.reading, edits, ledger)
         if source.ledger is not None:
             both = [source.ledger, ledger]
@@ -89,6 +95,7 @@ class Accountant:
             edits = _with_earlier_fills(source, edits, bounds) if self.options.annotate else edits
         faults = self._faults(slots, columns)
         summary = self._summary(source, share, gap, faults)
+        summary["notes"] += notes_on_draws(ledger, self.options.draws)
         reliance = self._reliance(np.unique(gap[gap >= 0]))
         return Result(
             source, edits, bounds, share.fills.rms_error, ledger, summary, faults, reliance
@@ -107,6 +114,10 @@ class Accountant:
             array[...] = known[slots, channels]
         fills.rms_error[:] = 0
         fills.put(np.flatnonzero(modelled), outcome.cells.take(cell[filled]))
+        if (
+            self.options.fill == "draw"
+        ):  # it strays from the expected value as far as the truth does
+            fills.rms_error[:] *= np.sqrt(2)
         return _Share(slots, channels, gap[slots, channels], fills)
 
     def _ledger(
@@ -218,6 +229,7 @@ class Accountant:
             "filled": len(share.slots),
             "level": self.options.level,
             "method": self.method,
+            "fill": self.options.fill,
             "channels": filled,
             "left": left,
             "faults": [
@@ -246,14 +258,18 @@ def _with_earlier_fills(source: Source, edits: Edits, bounds: Floats) -> Edits:
     )
 
 
-def _rounded(source: Source, channels: Ints, fills: Fills) -> tuple[Floats, Floats]:
-    """The values as their columns hold them, and intervals around them without idle digits."""
-    exact, half_width = fills.value, (fills.upper - fills.lower) / 2
+def _as_held(source: Source, channels: Ints, exact: Floats) -> Floats:
     values = np.empty(len(exact))
     for channel in np.unique(channels):
         own = channels == channel
         column, peers = source.reading.cells_of(channel)
         values[own] = source.reading.table.rounded(column, exact[own], peers)
+    return values
+
+
+def _rounded(source: Source, channels: Ints, fills: Fills) -> tuple[Floats, Floats]:
+    """The values as their columns hold them, and intervals around them without idle digits."""
+    values, half_width = _as_held(source, channels, fills.value), (fills.upper - fills.lower) / 2
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
         per_unit = 10 ** (3 - np.floor(np.log10(half_width)))
         ends = np.round(np.array([fills.lower, fills.upper]) * per_unit) / per_unit

@@ -1,0 +1,84 @@
+"""A record's texture: its innovations under an autoregression."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bridgefill.autoregression.model import MissingCells
+from bridgefill.forecast.base import Predictor
+from bridgefill.forecast.var import Pilot, Var
+from bridgefill.record import Bools, Floats, Gaps, Ints, Series, bridge
+
+_FEWEST_SLOTS = 12
+# Pairs of missing cells that a joint model may link. Each takes 16 bytes of memory.
+_MOST_LINKS = 30_000_000
+
+
+class Texture(NamedTuple):
+    """Of one group of channels."""
+
+    missing: MissingCells
+    members: list[int]
+    """The record's channels that the model has."""
+    owned: list[int]
+    """Those whose errors it gives."""
+    scale: Floats
+    """Of each member: its units for one of the model's."""
+    innovations: Floats
+    """(slots, members). Where nothing was read they are normal, as the model has it."""
+
+    def cells_in(self, gaps: Gaps) -> tuple[Bools, Ints]:
+        """Which of the gaps' cells it owns, and each one's channel among the members."""
+        own = np.isin(gaps.cells[1], self.owned)
+        return own, np.searchsorted(self.members, gaps.cells[1][own])
+
+
+def learn_textures(
+    series: Series,
+    wanted: list[int],
+    predictors: Collection[Predictor],
+    seed: int,
+    random: np.random.Generator,
+) -> list[Texture]:
+    """For those `wanted` channels that can be modelled, to go with the predictors' fills.
+
+    An error must hold all that its fill lacks. So the channels are modelled together only if the
+    fills drew on neighbours; otherwise each has its own model, and their donors keep them in step.
+    """
+    textures: list[Texture] = []
+    if len(series) < _FEWEST_SLOTS:
+        return textures
+    stored = next((each for each in predictors if isinstance(each, Var)), None)
+    if stored or any(each.neighbours(channel) for each in predictors for channel in wanted):
+        var = stored or Pilot(series, seed).model
+        textures += _textures(var, series, range(series.values.shape[1]), wanted, random)
+    for channel in sorted(set(wanted).difference(*(texture.owned for texture in textures))):
+        alone = series.columns([channel])
+        textures += _textures(Pilot(alone, seed).model, alone, [channel], wanted, random)
+    return textures
+
+
+def _textures(
+    var: Var,
+    series: Series,
+    channels: Sequence[int],
+    wanted: list[int],
+    random: np.random.Generator,
+) -> Iterator[Texture]:
+    """The series' columns are these `channels` of the record."""
+    for group, model in zip(var.groups, var.models):
+        owned, members = ([channels[c] for c in each] for each in (group.owned, group.members))
+        anomalies = var.anomalies(series, group.members)
+        unread = np.isnan(anomalies)
+        links = model.order * np.sum(unread.sum(axis=1) ** 2)
+        if set(owned).isdisjoint(wanted) or (links > _MOST_LINKS and len(members) > 1):
+            continue
+        missing, completed = model.factorise(unread), bridge(anomalies)
+        completed[unread] -= missing.errors([model.innovations(completed)], random)[0]
+        innovations = model.innovations(completed)
+        # The first ones lack their lags.
+        innovations[: model.order] = random.standard_normal(innovations[: model.order].shape)
+        yield Texture(missing, members, owned, var.scaling.scale[group.members], innovations)
