@@ -82,7 +82,7 @@ def decompose(
     times = reading.labels(record.times)
     if is_parquet(output) and record.dated:
         times = pd.to_datetime(times, utc=reading.times.offset is not None)
-    frame.insert(0, reading.table.names[reading.times.columns[0]], times, allow_duplicates=True)
+    frame.insert(0, reading.time_name, times, allow_duplicates=True)
     files = {output: frame_bytes(frame, output)}
     if plot:
         from bridgefill.report.plots import record_picture

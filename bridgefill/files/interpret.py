@@ -27,7 +27,7 @@ from bridgefill.record import Bools, Floats, Gaps, Ints, Record, runs
 
 CLOCK_CHANGE = "looks like a daylight-saving clock change; give --timezone (UTC if it is not)"
 UNREAD_TEXT = "holds text that is no number; name it with --missing to have it filled"
-NO_COLUMN = "lies under a header that has no column for this channel"
+NO_COLUMN = "the header above it has no column for this channel"
 CLOCK_JUMP = "the clock jumps by {}, far more than the record holds"
 
 

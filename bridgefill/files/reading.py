@@ -61,6 +61,17 @@ class Reading:
             return np.zeros(len(instants), np.int64)
         return self.times.offset[self.earlier_rows(instants)]
 
+    def local(self, instants: Ints) -> Ints:
+        """The times on the site's own clock."""
+        zone = self.times.local_zone
+        return instants + (zone_offsets(instants, zone) if zone else self.offsets(instants))
+
+    @property
+    def time_name(self) -> str:
+        """For a single column of the record's times."""
+        columns = self.times.columns
+        return self.table.names[columns[0]] if 0 < len(columns) < 3 else "time"
+
     def instants(self, slots: Ints, channels: Ints) -> Ints:
         sensors = np.array([sensor for _, sensor in self.origins])[channels]
         return self.record.times[slots] + self.delays[sensors]

@@ -3,37 +3,86 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from jinja2 import Environment, PackageLoader
 
 from bridgefill import __version__
 from bridgefill.evaluation.compare import Comparison
 from bridgefill.evaluation.options import BenchmarkOptions
+from bridgefill.files.ledger import draws_in
 from bridgefill.files.reading import Reading
 from bridgefill.forecast.methods import parse_methods
+from bridgefill.inspection.survey import earlier_fills
 from bridgefill.lengths import duration
-from bridgefill.record import Floats, Gaps
+from bridgefill.record import Floats, Gaps, Ints
 from bridgefill.recovery.options import RecoverOptions
 from bridgefill.recovery.result import Result
 from bridgefill.report import charts, tables
+from bridgefill.report.axes import positions
+from bridgefill.report.traces import Traces
 from bridgefill.settings import Settings
 from bridgefill.site.source import Source
 
-_LARGEST_GAPS = 60
+_DRAWS_SHOWN = 3
+_KEY = {
+    "measured": "measured",
+    "fill": "fill, in its interval",
+    "earlier": "earlier fill",
+    "draw": "possible courses",
+    "truth": "hidden truth",
+    "fault": "faulty reading (at the edge if off the scale)",
+    "step": "step",
+    "left": "not filled",
+}
 
 
-def _page(**content: Any) -> bytes:
+def _page(traces: Traces, **content: Any) -> bytes:
     environment = Environment(
         loader=PackageLoader("bridgefill.report", ""), autoescape=True, trim_blocks=True
     )
     environment.filters["cell"] = tables.cell_text
-    template = environment.get_template("page.html")
-    return template.render(
-        version=__version__, width=charts.WIDTH, height=charts.HEIGHT, **content
-    ).encode()
+    plots = [
+        (
+            "The least certain fills",
+            "Each channel's widest interval, ranked against the usual range of its readings.",
+            traces.least_certain(),
+        ),
+        ("The longest fills", "Each channel's longest comes first.", traces.longest()),
+        ("Faults nearest to a fill", "No fill rests on a faulty reading.", traces.nearest_faults()),
+        ("The whole record", "Each channel that has readings.", traces.overviews()),
+    ]
+    drawn = {
+        word
+        for *_, figures in plots
+        for f in figures
+        for style, _ in f.marks
+        for word in style.split()
+    }
+    layers = {"left": traces.left, "fill": traces.filled, "fault": traces.faulty}
+    words = {"fill": "filled", "left": "not filled", "fault": "faulty"}
+    # The map gives every slot the same width, whatever the time between them.
+    times = positions(traces.reading, traces.measured.times)
+    shares = np.linspace(0, 1, len(times))
+    ticks = [(np.interp(at, times, shares), label) for at, label in traces.axis(10).ticks]
+    return (
+        environment.get_template("page.html")
+        .render(
+            version=__version__,
+            about=_about(traces.reading),
+            map=charts.gap_map(traces.measured.channels, layers),
+            map_key=[(style, word) for style, word in words.items() if layers[style].any()],
+            map_ticks=[tick for tick in ticks if tick[0] < 0.96],
+            map_width=charts.MAP_WIDTH,
+            plots=plots,
+            key=[(style, name) for style, name in _KEY.items() if style in drawn],
+            **content,
+        )
+        .encode()
+    )
 
 
 def _about(reading: Reading) -> dict[str, Any]:
@@ -51,25 +100,15 @@ def _settings(options: Any, settings: dict[str, Any], methods: Sequence[str]) ->
     return {name: value for name, value in texts.items() if value not in (None, "")}
 
 
-def _largest(reading: Reading, gaps: Gaps, curves: dict[str, Floats]) -> list[dict[str, Any]]:
-    """The longest gap of each channel, then the longest of the rest."""
-    record, by_length = reading.record, np.argsort(-gaps.length, kind="stable")
-    firsts = by_length[np.sort(np.unique(gaps.channel[by_length], return_index=True)[1])]
-    rest = by_length[~np.isin(by_length, firsts) & (gaps.length[by_length] > 4)]
-    return [
-        charts.gap_chart(
-            {name: values[:, channel] for name, values in curves.items()},
-            start,
-            stop,
-            reading.label,
-        )
-        | {"title": record.channels[channel], "unit": record.units[channel]}
-        | {"detail": f"{stop - start:,} samples from {reading.label(start)}"}
-        for channel, start, stop in gaps[np.r_[firsts, rest][:_LARGEST_GAPS]]
-    ]
+def _compared(reading: Reading, comparison: Comparison) -> Traces:
+    missing = np.isnan(comparison.masked)
+    fill = np.where(missing, comparison.recovered, np.nan)
+    truth = np.where(missing, comparison.truth.values, np.nan)
+    masked = replace(comparison.truth, values=comparison.masked)
+    return Traces(reading, masked, fill, comparison.lower, comparison.upper, [("truth", truth)])
 
 
-def _by_length(names: Sequence[str], gaps: Gaps, errors: dict[str, Floats]) -> list[dict[str, Any]]:
+def _by_length(names: Sequence[str], gaps: Gaps, errors: dict[str, Floats]) -> list[charts.Chart]:
     """RMS of each cell's error, by channel and by gap length to the nearest power of two."""
     octave = 2 ** np.round(np.log2(gaps.length))[gaps.owner]
     figures = []
@@ -83,8 +122,26 @@ def _by_length(names: Sequence[str], gaps: Gaps, errors: dict[str, Floats]) -> l
             for label, error in errors.items()
         }
         if all(series.values()):
-            figures.append(charts.length_chart(series) | {"title": names[channel]})
+            figures.append(charts.length_chart(series, names[channel]))
     return figures
+
+
+def _draws(result: Result, slots: Ints, channels: Ints) -> Floats:
+    """The ledger's first few draws at these cells, each laid out like the record."""
+    reading, ledger = (
+        result.source.reading,
+        result.ledger.drop_duplicates(["time", "channel"], keep="last"),
+    )
+    draws = draws_in(ledger).iloc[:, :_DRAWS_SHOWN].to_numpy(float)
+    laid_out = np.full((draws.shape[1], *reading.record.values.shape), np.nan)
+    if draws.size:
+        names = np.array(reading.record.channels, object)[channels]
+        wanted = pd.MultiIndex.from_arrays(
+            [reading.labels(reading.instants(slots, channels)), names]
+        )
+        rows = pd.MultiIndex.from_frame(ledger[["time", "channel"]]).get_indexer(wanted)
+        laid_out[:, slots, channels] = np.where(rows >= 0, draws[rows].T, np.nan)
+    return laid_out
 
 
 def recovery_page(
@@ -95,21 +152,21 @@ def recovery_page(
     cells = result.edits.slots[:count], result.edits.channels[:count]
     fill, lower, upper, expected = layers = np.full((4, *measured.values.shape), np.nan)
     layers[:, cells[0], cells[1]] = [result.edits.values[:count], *result.bounds, result.expected]
-    filled = ~np.isnan(fill)
-    gaps = Gaps.find(filled)
-    curves = {"measured": measured.values, "fill": fill, "lower": lower, "upper": upper}
+    earlier = np.where(earlier_fills(result.source), reading.record.values, np.nan)
+    others = [("earlier", earlier), *(("draw", draw) for draw in _draws(result, *cells))]
+    traces = Traces(reading, measured, fill, lower, upper, others, result.faults)
+    gaps = traces.gaps
     return _page(
+        traces,
         title=f"Recovery of {name}",
         lead=f"{count:,} cells were filled, and {len(summary['left']):,} gap(s) were left. Filled "
         f"values are estimates, not measurements; bands are {options.level:.0%} intervals.",
-        about=_about(reading),
         notes=summary["notes"],
-        map=charts.gap_map(measured.channels, filled, result.source.empty & ~filled),
         tables=[
             ("Filled", tables.table_of(summary["channels"], tables.FILLED)),
             ("Left unfilled", tables.table_of(summary["left"], tables.LEFT)),
+            ("Faults", tables.table_of(summary["faults"], tables.FAULTS)),
         ],
-        gaps=_largest(reading, gaps, curves),
         errors=_by_length(measured.channels, gaps, {"expected RMSE": expected[gaps.cells]}),
         settings=_settings(options, settings, [summary["method"]]) | {"method": summary["method"]},
     )
@@ -122,25 +179,16 @@ def evaluation_page(
     rows: Sequence[tables.Row],
 ) -> bytes:
     reading, truth, ledger = sources[0].reading, comparison.truth, sources[1].ledger
-    gaps, missing = comparison.hidden, np.isnan(comparison.masked)
-    fill = np.where(missing, comparison.recovered, np.nan)
-    curves = {
-        "measured": comparison.masked,
-        "truth": np.where(missing, truth.values, np.nan),
-        "fill": fill,
-    }
-    curves |= {"lower": comparison.lower, "upper": comparison.upper}
+    gaps, traces = comparison.hidden, _compared(reading, comparison)
+    fill = traces.fill
     straight = np.where(np.isnan(fill), np.nan, comparison.linear)
     errors = {"RMSE": fill - truth.values, "linear interpolation": straight - truth.values}
     used = {} if ledger is None else ledger.filter(["method", "level"]).astype(str).to_dict("list")
     return _page(
+        traces,
         title=f"Evaluation of {names[1]}",
         lead="Scored on the hidden readings only, in each channel's own units.",
-        about=_about(reading),
-        map=charts.gap_map(truth.channels, ~np.isnan(fill), missing & np.isnan(fill)),
         tables=[("Scores", tables.table_of(rows, tables.EVALUATION))],
-        gaps=_largest(reading, gaps, curves),
-        has_truth=True,
         errors=_by_length(
             truth.channels, gaps, {label: error[gaps.cells] for label, error in errors.items()}
         ),
@@ -165,27 +213,20 @@ def benchmark_page(
                 row["length"]
             ] = row["rmse"]
     *details, overall = tables.benchmark_tables(rows)
-    hidden = np.isnan(examples.masked) & ~np.isnan(examples.recovered)
-    curves = {"measured": examples.masked, "truth": np.where(hidden, examples.truth.values, np.nan)}
-    curves |= {"fill": examples.recovered, "lower": examples.lower, "upper": examples.upper}
     leaking = options.protocols[0] == "published"
     shown = (
         f" The gap map and the gaps drawn are those of {examples.label}{' (LEAKING)' * leaking}."
     )
     return _page(
+        _compared(source.reading, examples),
         title=f"Benchmark on {name}",
         lead="Every method was scored on the same hidden gaps. A tie is a difference from the best "
         "whose 95% block-bootstrap interval includes zero." + shown,
-        about=_about(source.reading),
         notes=[tables.LEAK_WARNING] * ("published" in options.protocols),
-        map=charts.gap_map(examples.truth.channels, hidden, source.empty & ~hidden),
         tables=[overall],
         details=details,
-        gaps=_largest(source.reading, Gaps.find(hidden), curves),
-        has_truth=True,
         errors=[
-            charts.length_chart(series) | {"title": channel, "detail": kind}
-            for (channel, kind), series in lines.items()
+            charts.length_chart(series, channel, kind) for (channel, kind), series in lines.items()
         ],
         settings=_settings(options, asdict(settings), [row["method"] for row in rows]),
     )

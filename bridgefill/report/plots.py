@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import io
-import logging
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from bridgefill.errors import InputError
-from bridgefill.record import NANOSECONDS, Record
+from bridgefill.record import NANOSECONDS, Bools, Record
 from bridgefill.report.tables import missing_shares
 
 _MOST_PANELS = 60
 _SLICES = 1500
+_COLOURS = {"filled": "#d95f02", "faulty": "#c2187a"}
 _WIDE_FONTS = ("Noto Sans CJK", "Microsoft YaHei", "SimHei", "PingFang", "WenQuanYi")
 
 
-def record_picture(record: Record, path: Path) -> bytes:
-    """A panel for each channel, with its gaps shaded."""
-    logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it complains where there is no home
+def record_picture(record: Record, path: Path, states: Mapping[str, Bools] | None = None) -> bytes:
+    """A panel for each channel, with its gaps shaded. The `states` of a survey colour its cells."""
     from matplotlib import font_manager, rc_context
     from matplotlib.figure import Figure
 
@@ -36,7 +36,9 @@ def record_picture(record: Record, path: Path) -> bytes:
     )
     count = min(len(record.channels), _MOST_PANELS)
     times = record.times.astype("datetime64[ns]") if record.dated else record.times / NANOSECONDS
-    shares = missing_shares(np.isnan(record.values[:, :count]), _SLICES)
+    blank = np.isnan(record.values)
+    states = states or {"missing": blank}
+    shares = missing_shares(states["missing"][:, :count], _SLICES)
     edges = times[np.linspace(0, len(times) - 1, shares.shape[1] + 1).astype(int)]
     style = {
         "font.family": ["DejaVu Sans", *installed[:1]],
@@ -52,13 +54,17 @@ def record_picture(record: Record, path: Path) -> bytes:
         warnings.filterwarnings("ignore", "Glyph")
         figure = Figure((11, 0.6 + 1.05 * count), layout="constrained")
         for index, axes in enumerate(figure.subplots(count, sharex=True, squeeze=False)[:, 0]):
-            axes.plot(times, record.values[:, index], linewidth=0.5, color="#1f4e79")
+            signal, due = record.values[:, index], ~blank[:, index] | states["missing"][:, index]
+            axes.plot(times[due], signal[due], linewidth=0.5, color="#1f4e79")
+            for state in (state for state in _COLOURS if state in states):
+                own = states[state][:, index]
+                axes.plot(times[own], signal[own], ".", markersize=2, color=_COLOURS[state])
             shaded = np.r_[shares[index], 0]
             axes.fill_between(
                 edges,
                 np.sqrt(shaded),
                 step="post",
-                color="#d95f02",
+                color="#555555",
                 alpha=0.3,
                 linewidth=0,
                 transform=axes.get_xaxis_transform(),

@@ -28,7 +28,13 @@ def cell_text(cell: Any) -> str:
 
 
 def _percent(key: str) -> Callable[[Row], str | None]:
-    return lambda row: None if row.get(key) is None else f"{row[key]:.1%}"
+    def text(row: Row) -> str | None:
+        share = row.get(key)
+        if share is not None and 0 < share < 1:  # one fill in a year is not 100% measured
+            share = min(max(share, 0.001), 0.999)
+        return None if share is None else f"{share:.1%}"
+
+    return text
 
 
 def _method(row: Row) -> str:
@@ -63,6 +69,16 @@ FILLED: Columns = {
     "unit": "unit",
 }
 LEFT: Columns = {"channel": "channel", "from": "start", "samples": "length", "reason": "reason"}
+FAULTS: Columns = {
+    "channel": "channel",
+    "fault": "kind",
+    "from": "start",
+    "to": "end",
+    "samples": "samples",
+    "size": "size",
+}
+SHARES: Columns = {state: _percent(state) for state in ("measured", "filled", "faulty", "missing")}
+PERIODS: Columns = {"channel": "channel", "period": "period", "due": "cells", **SHARES}
 COMPONENTS: Columns = {
     "component": "component",
     "permutation entropy": "permutation_entropy",
@@ -102,8 +118,10 @@ _COST: Columns = {
     "parameters": "parameters",
     "size MB": "size_mb",
     "training s": "training_s",
+    "± s": "training_s_sd",
     "preprocessing ms/gap": "preprocessing_ms",
     "inference ms/gap": "inference_ms",
+    "end to end ms/gap": "end_to_end_ms",
     "peak MB": "peak_memory_mb",
     "peak CUDA MB": "peak_cuda_mb",
 }
@@ -143,7 +161,11 @@ def benchmark_tables(rows: Sequence[Row]) -> Iterator[tuple[str, Table]]:
             )
     if parts := [{**row, **part} for row in rows for part in row.get("components", ())]:
         columns = {**_WHICH, "protocol": _protocol, "component": "component", **_METRICS}
-        yield "Components, against a decomposition of the whole record", table_of(parts, columns)
+        title = "Components, each scaled to 0-1, against a decomposition of the whole record"
+        yield title, table_of(parts, columns)
+    if modes := [row for row in rows if "modes" in row]:
+        columns = {**_WHICH, "protocol": _protocol, "modes": "modes", "s/mode": "seconds_per_mode"}
+        yield "Modes", table_of(modes, columns)
     if costs := [row for row in rows if "parameters" in row]:
         yield "Cost", table_of(costs, _COST)
     if leaks := [row for row in rows if row.get("honest_rmse") is not None]:
