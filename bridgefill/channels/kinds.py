@@ -84,7 +84,7 @@ class Kinds:
         return learnt if declared in (None, learnt.name) else _recognise(_channel(series, column))
 
     def encode(self, series: Series) -> Series:
-        """What the screen and the methods see: angles unwrapped, and totals without their resets.
+        """What the screen and the methods see: angles unwrapped, and totals less trend and resets.
         Its `declared` names the kind of each channel that is no level."""
         kinds = {c: self._kind(series, c) for c in range(len(self.channels))}
         special = {c: kind for c, kind in kinds.items() if type(kind) is not Level}

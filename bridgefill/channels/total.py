@@ -31,6 +31,7 @@ class Total(Level):
     name = "total"
     steepest: float = np.inf
     """The fastest believable rise, per second."""
+    mean_rate: float = 0.0
     resolution: float = 0.0
     bursty: bool = False
     resets: Floats = field(default_factory=lambda: np.zeros(24))
@@ -61,28 +62,28 @@ class Total(Level):
         hours = (channel.times[1:][_restarts(channel, steepest)] % DAY // _HOUR).astype(int)
         return cls(
             steepest=steepest,
+            mean_rate=float(_gains(channel, steepest).sum() / np.ptp(channel.times)),
             resolution=float(change[change > 0].min()),
             bursty=bool(np.mean(change == 0) > _BURSTY),
             resets=np.bincount(hours, minlength=24) / max(np.ptp(channel.times) / DAY, 1),
         )
 
     def encode(self, channel: Channel) -> Floats:
-        """The total as if it had never been reset, and without falls or leaps."""
-        change, most = channel.changes, self.steepest * np.diff(channel.times)
-        gained = np.where(_restarts(channel, self.steepest), channel.readings[1:], change)
-        gained = np.where((gained >= 0) & (gained <= most), gained, 0)
-        encoded = channel.signal.copy()
-        encoded[channel.slots[1:]] += np.cumsum(gained - change)
+        """How far the count since the first reading is ahead of its mean rate. The total itself
+        would soon outgrow all that a bundle was trained on, and mislead its neighbours' fills."""
+        ahead = _gains(channel, self.steepest) - self.mean_rate * np.diff(channel.times)
+        encoded = np.full(len(channel.signal), np.nan)
+        encoded[channel.slots] = np.r_[0, np.cumsum(ahead)][: len(channel.slots)]
         return encoded
 
     def decode(self, asked: ChannelGaps, courses: Floats) -> Floats:
         """Sorting a course is a way to make it rise that never takes it further from a rising
         truth (Chernozhukov, Fernández-Val and Galichon 2009)."""
-        owner = asked.gaps.owner
-        before, after = asked.at_edges(asked.channel.signal - self.encode(asked.channel))
-        courses = np.clip(
-            courses + np.where(np.isnan(before), after, before)[owner], *self._bounds(asked)
-        )
+        channel, owner = asked.channel, asked.gaps.owner
+        trend = self.mean_rate * (channel.clock - channel.clock[0])
+        before, after = asked.at_edges(channel.signal - self.encode(channel) - trend)
+        offset = np.where(np.isnan(before), after, before)[owner] + trend[asked.gaps.cells[0]]
+        courses = np.clip(courses + offset, *self._bounds(asked))
         return np.array([course[np.lexsort((course, owner))] for course in courses])
 
     def interval(self, asked: ChannelGaps, value: Floats, lower: Floats, upper: Floats) -> Floats:
@@ -140,6 +141,12 @@ def _restarts(channel: Channel, steepest: float) -> Bools:
     before, after, elapsed = channel.readings[:-1], channel.readings[1:], np.diff(channel.times)
     across_a_gap = np.diff(channel.slots) > np.minimum.accumulate(np.diff(channel.slots))
     return (after < np.where(across_a_gap, before, before / 2)) & (after <= steepest * elapsed)
+
+
+def _gains(channel: Channel, steepest: float) -> Floats:
+    """What was counted from each reading to the next. Other falls, and leaps, count nothing."""
+    gains = np.where(_restarts(channel, steepest), channel.readings[1:], channel.changes)
+    return np.where((gains >= 0) & (gains <= steepest * np.diff(channel.times)), gains, 0)
 
 
 def _smooth(change: Floats) -> bool:

@@ -85,7 +85,7 @@ def test_any_course_of_a_total_rises_between_its_edges(seed, start, length, forw
     gaps = Gaps.of([(0, start, start + length)])
     series = series_of(truth).without(gaps)
     kinds = Kinds.recognise(series)
-    wild = truth[start] + rng(seed).normal(0, 200, (3, length))
+    wild = kinds.encode(series).values[start - 1] + rng(seed).normal(0, 200, (3, length))
     courses = kinds.decode(series, gaps, wild, forward)
     ceiling = np.full(3, np.inf if forward else truth[start + length])
     assert (np.diff(np.c_[np.full(3, truth[start - 1]), courses, ceiling]) >= 0).all()
@@ -100,6 +100,14 @@ def test_a_total_is_filled_on_its_own_count_after_resets():
     assert straight_fill(Kinds.recognise(series), series, gaps)[0] == pytest.approx(
         truth[gaps.cells[0]]
     )
+
+
+def test_a_total_stays_within_what_a_bundle_was_trained_on():
+    series = series_of(np.cumsum(traffic(rng())))
+    kinds = Kinds.recognise(series[:1000])
+    trained, later = (kinds.encode(part).values for part in (series[:1000], series[-200:]))
+    assert np.abs(later - trained.mean()).max() < 5 * trained.std()
+    assert trained.std() < 0.05 * series[:1000].values.std()
 
 
 def test_a_total_is_left_where_it_may_have_been_reset():
