@@ -34,7 +34,8 @@ class Outline(NamedTuple):
     step: float
     """In seconds; 0 if the rows have no regular interval."""
     dated: bool
-    zoned: bool
+    offset: int | None
+    """How far its clock is ahead of UTC at its end, where that is known."""
     channels: list[str]
     counts: list[int]
     """How many readings each channel has; `first` and `last` are the times of the outer ones."""
@@ -68,7 +69,7 @@ class Outline(NamedTuple):
             slots=len(times),
             step=step,
             dated=record.dated,
-            zoned=reading.times.offset is not None,
+            offset=None if reading.times.offset is None else int(reading.offsets(times[-1:])[0]),
             channels=list(record.channels),
             counts=[len(own) for own in read],
             first=[int(own[0]) if len(own) else 0 for own in read],

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection
-from datetime import datetime
+from datetime import UTC, datetime, timedelta, timezone
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bridgefill.description import matching
 from bridgefill.lengths import seconds
@@ -22,11 +23,13 @@ Row = dict[str, Any]
 def _label(feed: Feed, instant: int | None) -> str | float | None:
     if instant is None or not feed.dated:
         return instant and instant / NANOSECONDS
-    return str(np.datetime64(instant, "ns").astype("datetime64[s]")) + "Z" * _zoned(feed)
-
-
-def _zoned(feed: Feed) -> bool:
-    return feed.members[-1].outline.zoned
+    offset = feed.members[-1].outline.offset
+    moment = pd.Timestamp(instant).floor("s")
+    if offset is not None:
+        moment = moment.tz_localize(UTC).tz_convert(
+            timezone(timedelta(seconds=offset / NANOSECONDS))
+        )
+    return str(moment.isoformat())
 
 
 def _patience(feed: Feed) -> float:
@@ -38,7 +41,8 @@ def _patience(feed: Feed) -> float:
 
 def _now(feed: Feed) -> int:
     """Times without a zone are taken for this computer's local time."""
-    ahead = None if _zoned(feed) else datetime.now().astimezone().utcoffset()
+    zoned = feed.members[-1].outline.offset is not None
+    ahead = None if zoned else datetime.now().astimezone().utcoffset()
     return time.time_ns() + int(ahead.total_seconds() if ahead else 0) * NANOSECONDS
 
 

@@ -148,7 +148,7 @@ class Site:
                 f"its sensors are named like {self.names[twins[0]][0]!r}; --sites files keeps such "
                 "files apart"
             )
-        zoned = {m.outline.zoned: m for m in self.members if m.outline.dated}
+        zoned = {m.outline.offset is not None: m for m in self.members if m.outline.dated}
         if len(zoned) > 1:
             notes.append(
                 f"the times in {_file(zoned[True])} have a zone and those in {_file(zoned[False])} "
