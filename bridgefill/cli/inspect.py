@@ -63,14 +63,13 @@ def inspect(
         if plot and survey:
             from bridgefill.report.plots import record_picture
 
-            write_together(
-                {plot: record_picture(survey.source.reading.record, plot, survey.states)}
-            )
+            states = survey.states | {"missing": survey.in_gaps}
+            write_together({plot: record_picture(survey.source.reading.record, plot, states)})
         if as_json:
             show_json([about])
         elif survey:
             _show_reading(about)
-            _show_channels(about, survey.states["missing"])
+            _show_channels(about, survey.in_gaps)
         else:
             _show_bundle(about)
     if failed:

@@ -42,6 +42,10 @@ class Survey:
         return self.schedule.gaps(self.source.empty)
 
     @cached_property
+    def in_gaps(self) -> Bools:
+        return spanned(self.gaps, self.schedule.due.shape)
+
+    @cached_property
     def states(self) -> dict[str, Bools]:
         """Each cell that holds a value or was due to is in exactly one of these."""
         source = self.source
@@ -53,6 +57,11 @@ class Survey:
             "faulty": faulty,
             "missing": self.schedule.due & source.empty & ~faulty,
         }
+
+
+def spanned(gaps: Gaps, shape: tuple[int, ...]) -> Bools:
+    """All slots from each gap's start to its stop, so that a slow channel's gap is drawn solid."""
+    return Gaps(gaps.channel, gaps.start, gaps.stop).mask(shape)
 
 
 def faulty_cells(faults: list[Fault], read: Bools) -> Bools:

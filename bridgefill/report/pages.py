@@ -16,7 +16,7 @@ from bridgefill.evaluation.options import BenchmarkOptions
 from bridgefill.files.ledger import draws_in
 from bridgefill.files.reading import Reading
 from bridgefill.forecast.methods import parse_methods
-from bridgefill.inspection.survey import earlier_fills
+from bridgefill.inspection.survey import earlier_fills, spanned
 from bridgefill.lengths import duration
 from bridgefill.record import Floats, Gaps, Ints
 from bridgefill.recovery.options import RecoverOptions
@@ -62,7 +62,12 @@ def _page(traces: Traces, **content: Any) -> bytes:
         for style, _ in f.marks
         for word in style.split()
     }
-    layers = {"left": traces.left, "fill": traces.filled, "fault": traces.faulty}
+    shape, left = traces.fill.shape, traces.schedule.gaps(traces.left)
+    layers = {
+        "left": spanned(left, shape),
+        "fill": spanned(traces.gaps, shape),
+        "fault": traces.faulty,
+    }
     words = {"fill": "filled", "left": "not filled", "fault": "faulty"}
     # The map gives every slot the same width, whatever the time between them.
     times = positions(traces.reading, traces.measured.times)
