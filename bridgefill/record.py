@@ -113,6 +113,11 @@ class Gaps:
         """Sum a quantity over each gap's cells."""
         return np.bincount(self.owner, per_cell, len(self)).astype(float)
 
+    def mean(self, per_cell: Floats) -> Floats:
+        """Average a quantity over those of each gap's cells where it is not NaN."""
+        with np.errstate(invalid="ignore"):
+            return self.total(np.nan_to_num(per_cell)) / self.total(~np.isnan(per_cell))
+
     def mask(self, shape: tuple[int, ...]) -> Bools:
         flags = np.zeros(shape, bool)
         flags[self.cells] = True

@@ -23,12 +23,17 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def parallel_map(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
-    """Results in the order of the jobs, so that the thread count changes nothing."""
+def parallel_map(
+    work: Callable[[Job], Result], jobs: Iterable[Job], uneven: bool = False
+) -> list[Result]:
+    """Results in the order of the jobs, so that the thread count changes nothing.
+
+    A few `uneven` jobs would leave cores idle, so each of them may spread its own work again.
+    """
     jobs = list(jobs)
     if len(jobs) < 2 or cores() == 1 or threading.current_thread().name.startswith(_WORKER):
         return [work(job) for job in jobs]
-    with ThreadPoolExecutor(cores(), _WORKER) as pool:
+    with ThreadPoolExecutor(cores(), "" if uneven else _WORKER) as pool:
         return list(pool.map(work, jobs))
 
 

@@ -75,11 +75,17 @@ def format_2_to_3(about: dict[str, Any], arrays: Arrays) -> dict[str, Part]:
         "seed": settings["seed"],
         "scores": [row | {"channel": channels.index(row["channel"])} for row in about["backtest"]],
         "candidates": names,
+        "by_variance": False,
+        "disagreement": 0.0,
     }
+    nothing = np.zeros(len(channels))
     levels = np.array([0, 0.25, 0.5, 0.68, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999, 0.9999])
     learnt = {"scale": scale, "band_edges": np.array([5, 25, 121])}
     learnt |= {"weights": arrays["weights"]}
-    learnt |= nest("intervals", unnest("intervals", arrays) | {"levels": levels})
+    learnt |= nest("intervals", unnest("intervals", arrays) | {"levels": levels, "floor": nothing})
+    learnt |= nest(
+        "unrest", {"usual": nothing, "spans": np.zeros(3, int), "powers": np.zeros((4, 3))}
+    )
     return {
         "blend": Part("blend", 1, blend, learnt),
         "kinds": Part("kinds", 1, {}, {"bounds": arrays["limits/bounds"]}),

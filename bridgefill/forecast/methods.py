@@ -19,8 +19,6 @@ class Traits(NamedTuple):
     """In this package. It is named, not imported, so that torch and Numba load only if used."""
     prior: tuple[float, float, float] = (1, 1, 1)
     """Its weight in a blend before the backtest: in outages, sensor gaps and live gaps."""
-    baseline: bool = False
-    """A plain method, which one poor backtest is enough to rule out."""
     splits: bool = False
     """Whether a decomposition may be spelled before its name. The others bring their own."""
     slow: bool = False
@@ -32,11 +30,11 @@ class Traits(NamedTuple):
 
 
 FORECASTERS = {
-    "linear": Traits("linear", (0.03,) * 3, baseline=True, splits=True),
-    "seasonal": Traits("seasonal", (0.03,) * 3, baseline=True, splits=True),
+    "linear": Traits("linear", (0.03,) * 3, splits=True),
+    "seasonal": Traits("seasonal", (0.03,) * 3, splits=True),
     "structural": Traits("structural"),
-    "var": Traits("var", (0.6, 0.4, 0.6)),
-    "regression": Traits("regression", (0, 0.4, 0)),
+    "var": Traits("var", (0.7, 0.5, 0.7)),
+    "regression": Traits("regression", (0, 0.45, 0)),
     # It forecasts well, but cannot weigh both edges of a gap at once.
     "chronos2": Traits("chronos", (0.1, 0.2, 0.6), slow=True, shortest_gap=5, backtest_gaps=3),
 } | dict.fromkeys(NETWORKS, Traits("neural", splits=True, slow=True))

@@ -1,4 +1,14 @@
-"""Weigh the candidates by their errors in a backtest, for each channel and class of gap."""
+"""Blend the candidates' fills. In each cell, candidate j has the weight
+
+    w[j] = prior[j] * exp(-SEVERITY * excess[j]) / variance[j]
+
+scaled so that the weights sum to one. The variance is the candidate's own, for that very cell, so
+it knows of the hour, the edges and the neighbours. The excess is the mean log of its squared error
+over its rivals' in the backtest, for the gap's channel and class.
+
+The mix with the least squared error on the backtest did 1% worse on other gaps: a backtest is too
+small to tell how the candidates' errors go together.
+"""
 
 from __future__ import annotations
 
@@ -11,13 +21,30 @@ from bridgefill.record import Floats, Gaps
 from bridgefill.recovery.backtest import Trial
 from bridgefill.recovery.gap_classes import BANDS, CLASSES, KINDS, LENGTH_EDGES
 
-# A backtest has few gaps, so each channel and class borrows from the others, and from the prior.
-_FROM_OTHER_CHANNELS = 0.1
-_FROM_OTHER_CLASSES = 0.05
-_PRIOR_GAPS = 100.0
-_SEVERITY = 4
-_SURE_AFTER = 15
-_NEGLIGIBLE = 0.02
+# Higher picks the backtest's winner, and lower averages. From 2 to 4 the error moves by 0.3%.
+_SEVERITY = 3.0
+# This share of the rivals' squared error is added before the log, so that a lucky hit on one short
+# gap does not pass for a triumph.
+_LUCK = 0.3
+# Imagined gaps without any excess, for: all channels in a kind of gap; one channel in a kind; all
+# channels in a class; one channel in a class. Twice or half as many change the error by 0.1%.
+_PRIOR_GAPS = (4, 10, 10, 20)
+# A candidate with less weight than this is not worth its time.
+_NEGLIGIBLE = 0.03
+
+
+class Mix(NamedTuple):
+    value: Floats
+    deviation: Floats
+    """The weighted mean of the candidates' own."""
+    disagreement: Floats
+    """Their values' standard deviation about the mix."""
+    weights: Floats
+    """(gaps, candidates + 1): the mean weights that were really used."""
+
+    def widened(self, times: float) -> Floats:
+        """The deviation, with so many `times` the disagreement added in quadrature."""
+        return np.hypot(self.deviation, times * self.disagreement)
 
 
 class Answers(NamedTuple):
@@ -26,16 +53,26 @@ class Answers(NamedTuple):
     values: Floats
     deviations: Floats
 
-    def mix(self, gaps: Gaps, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        """The weighted mean of those that answered, its deviation, and the weights really used."""
+    def mix(self, gaps: Gaps, weights: Floats, by_variance: bool) -> Mix:
+        """`weights` is (gaps, candidates). Only those that answered for a whole gap count in it."""
         answered = np.array([gaps.total(np.isnan(value)) == 0 for value in self.values]).T
         weights = np.c_[weights, np.zeros(len(gaps))] * answered
         silent = ~weights.any(axis=1)
         weights[silent] = answered[silent]
-        with np.errstate(invalid="ignore"):
-            weights /= weights.sum(axis=1, keepdims=True)
-        value, deviation = np.einsum("vpc,cp->vc", np.nan_to_num(self), weights[gaps.owner])
-        return value, deviation, weights
+        values, deviations = np.nan_to_num(self)
+        shares = weights[gaps.owner].T
+        with np.errstate(invalid="ignore", divide="ignore"):
+            if by_variance:
+                relative = np.nan_to_num(deviations / deviations.max(axis=0), nan=1)
+                shares = shares / np.maximum(relative, 1e-6) ** 2
+            shares /= shares.sum(axis=0)
+        value = (shares * values).sum(axis=0)
+        return Mix(
+            value,
+            (shares * deviations).sum(axis=0),
+            np.sqrt((shares * (values - value) ** 2).sum(axis=0)),
+            np.array([gaps.total(share) / gaps.length for share in shares]).T,
+        )
 
 
 def prior_weights(methods: list[Method]) -> Floats:
@@ -47,59 +84,32 @@ def prior_weights(methods: list[Method]) -> Floats:
     return np.where(prior.any(axis=1, keepdims=True), prior, 1.0)
 
 
-def best_mix(gram: Floats) -> Floats:
-    """The weights w >= 0 that sum to 1 and minimise w' gram w."""
-    from scipy.optimize import nnls  # slow to load, and a bundle has its weights already
+def learn_weights(trial: Trial, values: Floats, prior: Floats) -> Floats:
+    """(channels, classes, candidates), from each candidate's `values` at the trial's cells."""
+    gaps, channels = trial.gaps, trial.series.values.shape[1]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        squares = np.array([gaps.mean(error**2) for error in values - trial.truth])
+        belief = prior[trial.classes].T * ~np.isnan(squares)
+        # A geometric mean, so that one wild candidate does not make the others look alike.
+        logs = np.log(np.nan_to_num(squares) + 1e-6 * np.fmax.reduce(squares))
+        rivals = np.exp((belief * logs).sum(axis=0) / belief.sum(axis=0))
+        excess = np.log((squares / rivals + _LUCK) / (1 + _LUCK)) * (1 + _LUCK)
+    pooled = np.stack([_pooled(own, trial, channels) for own in excess], axis=2)
+    weights = prior * np.exp(-_SEVERITY * (pooled - pooled.min(axis=2, keepdims=True)))
+    weights /= weights.sum(axis=2, keepdims=True)
+    weights[weights < _NEGLIGIBLE * weights.max(axis=2, keepdims=True)] = 0
+    return weights
 
-    factor = np.linalg.cholesky(gram)
-    mix = nnls(factor.T, np.linalg.solve(factor, np.ones(len(gram))))[0]
-    return mix / mix.sum()
 
-
-def learn_weights(trial: Trial, answers: Answers, methods: list[Method]) -> Floats:
-    """(channels, classes, candidates), from each candidate's answers at the trial's cells."""
-    prior, values = prior_weights(methods), answers.values[:-1]
-    channels, count = trial.series.values.shape[1], len(values)
-    errors = values - trial.truth
-    # A candidate with nothing to say stands in with the worst answer that was given.
-    worst = np.take_along_axis(errors, np.nan_to_num(np.abs(errors)).argmax(axis=0)[None], 0)
-    barred = prior[trial.classes[trial.gaps.owner]].T == 0
-    errors = np.where(barred, 0, np.where(np.isnan(errors), worst, errors))
-    errors = np.nan_to_num(errors)
-    cell = trial.gaps.channel * CLASSES + trial.classes
-    gaps = np.bincount(cell, minlength=channels * CLASSES).reshape(channels, CLASSES, 1, 1)
-    products = [
-        np.bincount(cell, trial.gaps.total(a * b) / trial.gaps.length, channels * CLASSES)
-        for a in errors
-        for b in errors
-    ]
-    gram = np.array(products, float).T.reshape(channels, CLASSES, count, count)
-    allowed = prior > 0
-    smallest = np.where(allowed, np.einsum("ckii->cki", gram), np.inf).min(axis=-1)
-    size = (smallest + 0.01 * np.einsum("ckii->ck", gram))[..., None, None]
-    gram *= gaps / np.where(size > 0, size, 1)
-
-    def pooled(own: Floats, alike: Floats) -> Floats:
-        other_channels = own.sum(axis=0, keepdims=True) - own
-        other_classes = np.einsum("kl,cl...->ck...", alike, own) - own
-        borrowed = _FROM_OTHER_CHANNELS * min(1, 10 / channels)
-        return own + borrowed * other_channels + _FROM_OTHER_CLASSES * other_classes
-
-    same_candidates = (allowed[:, None] == allowed).all(axis=-1).astype(float)
-    gram, evidence = (
-        pooled(gram, same_candidates),
-        pooled(gaps[..., 0].astype(float), same_candidates),
-    )
-    gram += np.eye(count) * np.where(allowed, 1e-3, 1e12)[:, None] * (evidence[..., None] + 1)
-    risk = np.einsum("ckii->cki", gram)
-    # A candidate loses credit with its error, faster as the evidence or the error grows.
-    sureness = np.where(
-        [m.traits.baseline for m in methods], 1, (evidence + 1) / (evidence + _SURE_AFTER)
-    )
-    behind = np.log(risk / risk.min(axis=-1, keepdims=True))
-    belief = prior * np.exp(-_SEVERITY * sureness * behind * np.maximum(behind, 1))
-    belief /= belief.sum(axis=-1, keepdims=True)
-    best = np.array([[best_mix(each) for each in own] for own in gram])
-    weights = (evidence * best + _PRIOR_GAPS * belief) / (evidence + _PRIOR_GAPS)
-    weights[weights < _NEGLIGIBLE] = 0
-    return weights / weights.sum(axis=-1, keepdims=True)
+def _pooled(per_gap: Floats, trial: Trial, channels: int) -> Floats:
+    """(channels, classes): a mean for each, in which few gaps borrow from those that are alike."""
+    known = np.isfinite(per_gap)
+    channel, gap_class, per_gap = trial.gaps.channel[known], trial.classes[known], per_gap[known]
+    rows, classes = np.indices((channels, CLASSES))
+    kinds, means = classes // BANDS, np.zeros((channels, CLASSES))
+    levels = (kinds, rows * len(KINDS) + kinds, classes, rows * CLASSES + classes)
+    for keys, imagined in zip(levels, _PRIOR_GAPS):
+        key, left = keys[channel, gap_class], per_gap - means[channel, gap_class]
+        total, count = (np.bincount(key, weights, keys.size) for weights in (left, None))
+        means += (total / (count + imagined))[keys]
+    return means

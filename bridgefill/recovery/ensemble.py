@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from bridgefill import progress
-from bridgefill.forecast import linear
 from bridgefill.forecast.base import Predictor, Task
 from bridgefill.forecast.methods import MODULES, Method, module_named, parse_methods
 from bridgefill.forecast.scaling import moments
@@ -18,14 +17,17 @@ from bridgefill.parts import Part, nest, unnest
 from bridgefill.record import Bools, Floats, Gaps, Ints, Series
 from bridgefill.recovery import backtest
 from bridgefill.recovery.blend import Answers, learn_weights, prior_weights
-from bridgefill.recovery.gap_classes import LENGTH_EDGES, kind_of
-from bridgefill.recovery.intervals import MEAN_OVER_RMS, Calibration, calibrate
+from bridgefill.recovery.gap_classes import LENGTH_EDGES, band_of, kind_of
+from bridgefill.recovery.intervals import DISAGREEMENT, MEAN_OVER_RMS, Calibration, calibrate
 from bridgefill.recovery.preparation import Preparation, Prepared
+from bridgefill.recovery.unrest import Unrest
 from bridgefill.regroup.splitter import Splitter
 from bridgefill.settings import Settings
-from bridgefill.threads import single_threaded_blas
+from bridgefill.threads import parallel_map, single_threaded_blas
 
 _VERSION = 1
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Filled(NamedTuple):
@@ -60,6 +62,11 @@ class Ensemble:
     """The lengths at which a new class of gap begins, within each kind."""
     weights: Floats
     """(channels, classes, candidates)."""
+    by_variance: bool
+    """Whether the weights are also divided by each candidate's variance, cell by cell."""
+    disagreement: float
+    """How many times the candidates' disagreement is added to their deviation."""
+    unrest: Unrest
     calibration: Calibration
     scores: list[dict[str, Any]]
     """The backtest: RMSE by channel and class."""
@@ -93,32 +100,36 @@ class Ensemble:
             splitter = wrap(Splitter.of(each.decompose, each.regroup, settings))
             return Task(trial.series, varying, each.forecast, splitter, settings, pilot)
 
+        def fit(each: Method) -> Predictor:
+            return module_named(each.traits.module).fit(task(each))
+
         with single_threaded_blas():
-            candidates = {
-                each.name: module_named(each.traits.module).fit(task(each))
-                for each in progress.track(methods, "Fitting")
-            }
-            fallback = linear.fit(task(*parse_methods("linear")))
+            slow = any(each.traits.slow for each in methods)
+            predictors = _each(fit, [*methods, *parse_methods("linear")], slow, "Fitting")
             prior = prior_weights(methods)
-            asked = prior[trial.classes] > 0
             answers = _ask(
-                [*candidates.values(), fallback], trial.series, trial.gaps, trial.live, asked
+                predictors, slow, trial.series, trial.gaps, trial.live, prior[trial.classes] > 0
             )
-        weights = learn_weights(trial, answers, methods)
-        value, deviation, _ = answers.mix(trial.gaps, weights[trial.gaps.channel, trial.classes])
+        weights = learn_weights(trial, answers.values[:-1], prior)
+        mix = answers.mix(trial.gaps, weights[trial.gaps.channel, trial.classes], True)
+        unrest, band = Unrest.measure(clean.values), band_of(trial.gaps.length)
+        factor = unrest.factor(trial.series.values, trial.gaps, band, trial.live)
         return cls(
-            method,
-            series.step,
-            list(targets),
-            settings.seed,
-            moments(clean.values)[1],
-            prepared.preparation,
-            candidates,
-            fallback,
-            np.array(LENGTH_EDGES),
-            weights,
-            calibrate(trial, value, deviation),
-            trial.scores(value),
+            method=method,
+            step=series.step,
+            targets=list(targets),
+            seed=settings.seed,
+            scale=moments(clean.values)[1],
+            preparation=prepared.preparation,
+            candidates={each.name: predictor for each, predictor in zip(methods, predictors)},
+            fallback=predictors[-1],
+            band_edges=np.array(LENGTH_EDGES),
+            weights=weights,
+            by_variance=True,
+            disagreement=DISAGREEMENT,
+            unrest=unrest,
+            calibration=calibrate(trial, mix.value, factor * mix.widened(DISAGREEMENT)),
+            scores=trial.scores(mix.value),
         )
 
     def fill(
@@ -134,26 +145,32 @@ class Ensemble:
         clean = prepared.clean
         band = self.band_edges.searchsorted(gaps.length, side="right")
         classes = kind_of(clean.values, gaps, forward) * (len(self.band_edges) + 1) + band
-        weights = self.weights[gaps.channel, classes]
+        weights, ways = self.weights[gaps.channel, classes], np.full(len(gaps), forward)
+        slow = any(each.traits.slow for each in parse_methods(",".join(self.candidates)))
         with single_threaded_blas():
-            predictors = [*self.candidates.values(), self.fallback]
-            answers = _ask(predictors, clean, gaps, np.full(len(gaps), forward), weights > 0)
-        value, deviation, weights = answers.mix(gaps, weights)
+            answers = _ask(
+                [*self.candidates.values(), self.fallback], slow, clean, gaps, ways, weights > 0
+            )
+        mix = answers.mix(gaps, weights, self.by_variance)
+        deviation = mix.widened(self.disagreement) * self.unrest.factor(
+            clean.values, gaps, band, ways
+        )
         mean_error = self.calibration.mean_error(gaps, classes, deviation)
         if least_error is not None:
             mean_error = np.maximum(mean_error, least_error[gaps.owner])
         mean_error = np.hypot(mean_error, MEAN_OVER_RMS * prepared.screened.doubt_of(gaps))
         half_width = self.calibration.half_width(mean_error, level)
-        decoded, lower, upper = prepared.interval(gaps, value, half_width, forward)
-        return Filled(decoded, lower, upper, mean_error, weights, value)
+        decoded, lower, upper = prepared.interval(gaps, mix.value, half_width, forward)
+        return Filled(decoded, lower, upper, mean_error, mix.weights, mix.value)
 
     def store(self) -> dict[str, Part]:
-        own = ("method", "step", "targets", "seed", "scores")
+        own = ("method", "step", "targets", "seed", "by_variance", "disagreement", "scores")
         settings = {name: getattr(self, name) for name in own} | {
             "candidates": list(self.candidates)
         }
         arrays = {"band_edges": self.band_edges, "weights": self.weights}
         arrays |= {"scale": self.scale} | nest("intervals", self.calibration._asdict())
+        arrays |= nest("unrest", self.unrest._asdict())
         return {
             "blend": Part("blend", _VERSION, settings, arrays),
             **self.preparation.store(),
@@ -177,6 +194,7 @@ class Ensemble:
             fallback=predictor(parts["fallback"]),
             band_edges=arrays["band_edges"],
             weights=arrays["weights"],
+            unrest=Unrest(**unnest("unrest", arrays)),
             calibration=Calibration(**unnest("intervals", arrays)),
         )
 
@@ -186,19 +204,38 @@ def _varies(signal: Floats) -> bool:
     return bool(len(readings) and np.ptp(readings))
 
 
+def _each(
+    work: Callable[[Item], Result], items: list[Item], slow: bool, label: str
+) -> list[Result]:
+    """Quick methods work side by side. Slow ones take turns: they use every core, and seed it."""
+    if slow:
+        return [work(item) for item in progress.track(items, label)]
+    return parallel_map(work, items, uneven=True)
+
+
 def _ask(
-    predictors: list[Predictor], series: Series, gaps: Gaps, forward: Bools, asked: Bools
+    predictors: list[Predictor],
+    slow: bool,
+    series: Series,
+    gaps: Gaps,
+    forward: Bools,
+    asked: Bools,
 ) -> Answers:
     """Each predictor's fill of the gaps that it is `asked` about; the last takes the rest."""
     answers = Answers(*np.full((2, len(predictors), gaps.length.sum()), np.nan))
-    for index, predictor in enumerate(progress.track(predictors, "Filling")):
-        if index < len(predictors) - 1:
-            due = asked[:, index] & predictor.knows(gaps.channel)
-        else:
-            due = gaps.total(np.isnan(np.fmax.reduce(answers.values))) > 0
+
+    def ask(index: int, due: Bools) -> None:
         for way in (False, True):
             if (which := due & (forward == way)).any():
-                forecast, cells = predictor.forecast(series, gaps[which], way), which[gaps.owner]
-                answers.values[index, cells] = forecast.superpose()
-                answers.deviations[index, cells] = forecast.deviation
+                forecast = predictors[index].forecast(series, gaps[which], way)
+                answers.values[index, which[gaps.owner]] = forecast.superpose()
+                answers.deviations[index, which[gaps.owner]] = forecast.deviation
+
+    jobs = [
+        (n, due & each.knows(gaps.channel))
+        for n, (each, due) in enumerate(zip(predictors, asked.T))
+    ]
+    _each(lambda job: ask(*job), jobs, slow, "Filling")
+    whole = [gaps.total(np.isnan(values)) == 0 for values in answers.values]
+    ask(len(predictors) - 1, ~np.any(whole, axis=0))
     return answers

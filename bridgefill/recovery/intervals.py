@@ -1,4 +1,10 @@
-"""Turn a method's own idea of its error into an interval that held in the backtest."""
+"""Turn the methods' own idea of their error into an interval that held in the backtest.
+
+    half width = shape(level) * scale[channel, class] * unrest * hypot(deviation, 2 disagreement)
+
+The scale makes the product the mean absolute error in the backtest, and the shape is the quantile
+of the errors over that mean. Both are shrunk towards a prior, since a backtest has few gaps.
+"""
 
 from __future__ import annotations
 
@@ -13,24 +19,35 @@ from bridgefill.recovery.gap_classes import CLASSES
 LEVELS = np.array([0, 0.25, 0.5, 0.68, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999, 0.9999])
 # |Student's t| with 6 degrees of freedom at those levels, over its mean: the shape before evidence.
 _PRIOR_SHAPE = np.array([0, 0.363, 0.781, 1.180, 1.567, 2.115, 2.664, 3.421, 4.036, 6.487, 9.888])
+# The prior shape counts for as much as this many gaps on the rarer side of a quantile.
+_PRIOR_TAIL_GAPS = 5
 MEAN_OVER_RMS = 0.75
-# Mean absolute error over deviation, by kind and length, before evidence. A normal error gives 0.8;
-# heavy tails make it less in short gaps, and a model's own uncertainty makes it more in long ones.
+# Where the candidates disagree, all are likelier to be wrong. It maximises the errors' likelihood.
+DISAGREEMENT = 2.0
+# Mean absolute error over deviation, by kind and length, before evidence. A normal error gives 0.8.
 _PRIOR_SCALE = [[0.68, 0.7, 0.76, 0.9], [0.68, 0.7, 0.72, 0.8], [0.72, 0.8, 0.92, 1.0]]
+# The prior counts for this many gaps. Fewer follow an odd record better, and chance more.
 _PRIOR_WEIGHT = 60.0
+# The variance of one gap's mean error about its scale, relatively, and the chi-square of a
+# departure at which the prior has lost half its weight.
 _GAP_VARIANCE = 0.4
 _CHANCE = 6.0
+# Rounding to a sensor's resolution alone errs by this share of it, on average.
+_ROUNDING = 0.25
 
 
 class Calibration(NamedTuple):
     scale: Floats
-    """(channels, classes): the mean absolute error for each unit of a method's deviation."""
+    """(channels, classes): the mean absolute error for each unit of deviation."""
     shape: Floats
     """Absolute errors at the `levels`, over their mean."""
     levels: Floats
+    floor: Floats
+    """(channels): the least mean error, however well the backtest went."""
 
     def mean_error(self, gaps: Gaps, classes: Ints, deviation: Floats) -> Floats:
-        return self.scale[gaps.channel, classes][gaps.owner] * deviation
+        scaled = self.scale[gaps.channel, classes][gaps.owner] * deviation
+        return np.maximum(scaled, self.floor[gaps.cells[1]])
 
     def half_width(self, mean_error: Floats, level: float) -> Floats:
         return mean_error * np.interp(-np.log1p(-level), -np.log1p(-self.levels), self.shape)
@@ -40,7 +57,13 @@ def error_ratios(trial: Trial, value: Floats, deviation: Floats) -> tuple[Floats
     """Each cell's absolute error over its deviation (NaN if unknown), and each gap's mean."""
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = np.where(deviation > 0, np.abs(value - trial.truth) / deviation, np.nan)
-        return ratio, trial.gaps.total(np.nan_to_num(ratio)) / trial.gaps.total(~np.isnan(ratio))
+    return ratio, trial.gaps.mean(ratio)
+
+
+def _resolution(signal: Floats) -> float:
+    """The smallest change from one reading to the next; 0 for a constant."""
+    changes = np.abs(np.diff(signal[~np.isnan(signal)]))
+    return float(changes[changes > 0].min()) if changes.any() else 0.0
 
 
 def calibrate(trial: Trial, value: Floats, deviation: Floats) -> Calibration:
@@ -70,10 +93,11 @@ def calibrate(trial: Trial, value: Floats, deviation: Floats) -> Calibration:
 
     ratio = ratio / scale[trial.gaps.channel, trial.classes][trial.gaps.owner]
     known = ~np.isnan(ratio)
+    floor = _ROUNDING * np.array([_resolution(signal) for signal in trial.series.values.T])
     if not known.any():
-        return Calibration(scale, _PRIOR_SHAPE, LEVELS)
+        return Calibration(scale, _PRIOR_SHAPE, LEVELS, floor)
     weights = trial.gaps.length[trial.gaps.owner][known] ** -0.5
     seen = np.quantile(ratio[known], LEVELS, weights=weights, method="inverted_cdf")
     evidence = len(by_gap) * np.minimum(LEVELS, 1 - LEVELS)
-    mixed = (evidence * seen + 5 * _PRIOR_SHAPE) / (evidence + 5)
-    return Calibration(scale, np.maximum.accumulate(mixed), LEVELS)
+    mixed = (evidence * seen + _PRIOR_TAIL_GAPS * _PRIOR_SHAPE) / (evidence + _PRIOR_TAIL_GAPS)
+    return Calibration(scale, np.maximum.accumulate(mixed), LEVELS, floor)
