@@ -24,10 +24,11 @@ _PRIOR_TAIL_GAPS = 5
 MEAN_OVER_RMS = 0.75
 # Where the candidates disagree, all are likelier to be wrong. It maximises the errors' likelihood.
 DISAGREEMENT = 2.0
-# Mean absolute error over deviation, by kind and length, before evidence. A normal error gives 0.8.
-_PRIOR_SCALE = [[0.68, 0.7, 0.76, 0.9], [0.68, 0.7, 0.72, 0.8], [0.72, 0.8, 0.92, 1.0]]
+# Mean absolute error over deviation, by kind and length, before evidence. A normal error gives 0.8;
+# heavy tails make it less in short gaps, and a model's own uncertainty makes it more in long ones.
+_PRIOR_SCALE = [[0.75, 0.76, 0.82, 0.92], [0.7, 0.72, 0.73, 0.77], [0.72, 0.74, 0.84, 0.95]]
 # The prior counts for this many gaps. Fewer follow an odd record better, and chance more.
-_PRIOR_WEIGHT = 60.0
+_PRIOR_WEIGHT = 100.0
 # The variance of one gap's mean error about its scale, relatively, and the chi-square of a
 # departure at which the prior has lost half its weight.
 _GAP_VARIANCE = 0.4

@@ -115,15 +115,19 @@ def _observe(design: Floats, x: Floats, out: Floats) -> None:
 
 @kernel
 def _multiply(a: Floats, b: Floats, out: Floats) -> None:
-    """out <- a b, in out's first rows."""
+    """out <- a b, in out's first rows. Four rows of b at a time save passes over out."""
+    inner, width = b.shape
     for i in range(len(a)):
-        for j in range(b.shape[1]):
+        for j in range(width):
             out[i, j] = 0.0
-        for k in range(len(b)):
-            weight = a[i, k]
-            if weight != 0:
-                for j in range(b.shape[1]):
-                    out[i, j] += weight * b[k, j]
+        for k in range(0, inner - 3, 4):
+            w0, w1, w2, w3 = a[i, k], a[i, k + 1], a[i, k + 2], a[i, k + 3]
+            for j in range(width):
+                out[i, j] += w0 * b[k, j] + w1 * b[k + 1, j] + w2 * b[k + 2, j] + w3 * b[k + 3, j]
+        for k in range(inner - inner % 4, inner):
+            w0 = a[i, k]
+            for j in range(width):
+                out[i, j] += w0 * b[k, j]
 
 
 @kernel

@@ -22,8 +22,8 @@ from bridgefill.statespace.inference import gains_for
 from bridgefill.statespace.model import Model
 from bridgefill.threads import parallel_map
 
-# Slots in a fold, times the square of the channels. Longer folds cost more, and have fewer seams.
-_FOLD_COST = 90_000
+# Longer folds cost more, and have fewer seams.
+_FOLD_SLOTS = 1100
 # Scores beyond this many times their 99th percentile are clipped: lower is more robust, and makes
 # the model underrate heavy tails.
 _CLIP = 3
@@ -36,7 +36,7 @@ _AROUND_JUMP = 73
 def fold_slots(model: Model, series: Series) -> list[slice]:
     """Stretches of one length that begin at one time of day, and leave no slot uncovered."""
     day = series.day if len(model.covariances) > 1 else 1
-    count = max(1, int(len(series) // max(_FOLD_COST / model.channels**2, day)))
+    count = max(1, int(len(series) // max(_FOLD_SLOTS, day)))
     starts = np.round(np.arange(count) * len(series) / count // day * day).astype(int)
     # The last fold ends with the series. Moving it back a day lengthens them all by that.
     while count > 1 and len(series) - starts[-1] < np.diff(starts).max():
