@@ -23,10 +23,11 @@ from bridgefill.recovery.gap_classes import (
     read_shares,
 )
 
-_HIDDEN_SHARE = 0.16
-_MOST_HIDDEN_SLOTS = 2400
-_MOST_PER_CLASS = 40
-_RECENT_SLOTS = 12_500
+# What is hidden is not learnt from. A backtest twice this size chose no better, and took longer.
+_HIDDEN_SHARE = 0.12
+_MOST_HIDDEN_SLOTS = 1200
+_MOST_PER_CLASS = 20
+_RECENT_SLOTS = 6500
 _STANDARD_LENGTHS = (2, 12, 72, 200)
 
 
