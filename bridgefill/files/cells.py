@@ -112,6 +112,11 @@ class Cells:
             for index in range(self.widths[row])
         ]
 
+    def is_aligned(self, row: int) -> bool:
+        """Whether each cell of a row lies between the gutters of its column."""
+        ends = [self.span(row, index)[1] - self.start_of(row) for index in range(self.widths[row])]
+        return bool(self.gutters) and all(end <= at for end, at in zip(ends, self.gutters))
+
     def start_of(self, row: int) -> int:
         return int(self.offsets[self.first[row]])
 

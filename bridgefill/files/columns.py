@@ -18,6 +18,7 @@ from bridgefill.files.times import Times, digits_format
 from bridgefill.record import NANOSECONDS, Bools, Floats, Ints
 
 ANNOTATIONS = ("_filled", "_lower", "_upper")
+_TAG = "a tag of each sensor"
 _COUNTER_NAME = re.compile(
     r"^(#|n|nr|no|id|row|seq\w*|rn|scan|sample|序号)\W*$|record|index|^unnamed|^column \d", re.I
 )
@@ -27,9 +28,9 @@ _STATUS_NAME = re.compile(
 )
 _IDENTIFIER_NAME = re.compile(r"serial|(?<![a-z])id(?![a-z])", re.I)
 # These may also begin a channel's name, as in station_pressure, so the number must never change.
-_PLACE_NAME = re.compile(r"station|(?<![a-z])(site|stn|logger|no|nr)(?![a-z])", re.I)
+_PLACE_NAME = re.compile(r"station|(?<![a-z])(site|stn|table|logger|no|nr)(?![a-z])", re.I)
 _EVENT_NAME = re.compile(
-    r"(?<![a-z])(events?|button|comments?|remarks?|notes?|annotations?|messages?|info|marker|host|"
+    r"(?<![a-z])(events?|button|comments?|remarks?|notes?|result|annotations?|messages?|info|marker|host|"
     r"coupler|(dis)?connected|(at|de)tached|stopped|started|eof|end.of.file|(bad|good|low).battery|"
     r"trigger(ed)?|alerts?|warnings?|x_value|bemerkung(en)?|kommentar|备注)(?![a-z])",
     re.I,
@@ -168,7 +169,7 @@ def sort_columns(
         ):
             reason = "empty"
         elif sensors.columns and words <= numbers and _is_fixed(table, index, order, sensors):
-            reason, doubted[index] = "a tag of each sensor", parsed
+            reason, doubted[index] = _TAG, parsed
         elif words <= numbers and (
             reason := _bookkeeping(name, parsed.values[order], seconds)
             or _says_no_measurement(table, index, parsed, times, order)
@@ -181,6 +182,11 @@ def sort_columns(
             channels[index] = parsed
     if not channels and len(doubted) == len(passed) == 1:  # the only column must be the reading
         return Columns(doubted, {}, sensors.columns)
+    if not channels and (
+        steady := {i: p for i, p in doubted.items() if passed[table.names[i]] == _TAG}
+    ):
+        channels = steady  # every sensor is stuck
+        passed = {name: why for name, why in passed.items() if why != _TAG}
     if not channels:
         found = "; ".join(f"{name!r} is {reason}" for name, reason in list(passed.items())[:3])
         raise InputError(f"no numeric column to fill{found and ': ' + found}")

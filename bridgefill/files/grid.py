@@ -167,7 +167,7 @@ def build_grid(
     )
     slots = np.r_[0, np.cumsum(count.astype(np.int64))]
     owner = np.repeat(np.arange(len(steps)), np.diff(slots))
-    pace = np.where(shifted, local, steps / count)
+    pace = np.where(shifted | jumps, local, steps / count)
     grain = int(np.gcd.reduce(steps if not interval else np.r_[steps, round(local[0])]))
     ahead = np.round((np.arange(len(owner)) - slots[owner]) * pace[owner] / grain).astype(np.int64)
     new = np.r_[True, local[1:] != local[:-1]]

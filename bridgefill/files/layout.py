@@ -19,7 +19,7 @@ _HEAD_CELLS = 8_000
 _HEAD_LINES = (150, 1000)
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,' \xa0\u202f]*|[.,]\d+)([eE][-+]?\d+)?")
 _UNIT = re.compile(
-    r"[\[(].*[\])]|(deg(rees?)? ?|°|º|\*)[cf]?|%.{0,2}|[µμumck]?(m|s|v|a|n|pa|hz|g|rad|ε|e|strain)"
+    r"[\[(].*[\])]|(deg(rees?)? ?|°|º|\*)[cft]?|%.{0,2}|[µμumck]?(m|s|v|a|n|pa|hz|g|rad|ε|e|strain)"
     r"|[a-zµμ]{1,6}/[\w/^²]{1,8}|mpa|hpa|volts?|ohms?|min|h|ts|rn|℃|units?\W*",
     re.IGNORECASE,
 )
@@ -98,7 +98,8 @@ def _first_data_row(kinds: list[list[int]], usual: list[int], key: int) -> int:
     numeric = [column for column, kind in enumerate(usual) if kind == NUMBER and column != key]
 
     def wordy(row: list[int]) -> bool:
-        return 2 * sum(row[c] in (TEXT, TIME) for c in numeric if c < len(row)) > len(numeric)
+        there = [row[c] for c in numeric if c < len(row)]
+        return 2 * sum(kind in (TEXT, TIME) for kind in there) > len(there)
 
     least = max(key, min(len(usual) - 1, 1))
     timed = [len(row) > least and row[key] == usual[key] for row in kinds]
@@ -176,6 +177,10 @@ def find_layout(cells: Cells, options: ReadOptions, start: int = 0, end: int = 0
     header: int | None = skipped - 1 if skipped else None
     if options.header_line is None and first:
         scores = [round(_header_score(row, usual, key), 6) for row in rows[:first]]
+        # Names above a run of timed lines are likely those of another table.
+        timed = [row[key : key + 1] == [TIME] for row in kinds[:first]]
+        other = max((row for row in range(first - 2) if all(timed[row : row + 3])), default=0)
+        scores[:other] = [score - 0.4 for score in scores[:other]]
         best = max(range(first), key=lambda index: (scores[index], index))
         header = best if scores[best] > 0.1 else None
     names = (

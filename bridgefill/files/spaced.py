@@ -29,9 +29,8 @@ def _lines_of_readings(data: bytes, starts: Ints, stops: Ints) -> list[bytes]:
     ]
 
 
-def _gutters(lines: list[bytes]) -> list[int]:
+def _gutters(lines: list[bytes], words: int) -> list[int]:
     """Where a blank starts that runs down all the lines. None if the columns are not aligned."""
-    words = statistics.mode(len(line.split()) for line in lines)
     length = statistics.mode(map(len, lines))
     usual = [line for line in lines if len(line.split()) == words or len(line) == length]
     width = max(map(len, usual))
@@ -51,7 +50,9 @@ def cuts(data: bytes, raw: Array, line_ends: Bools) -> tuple[Bools, bool, list[i
     stops = np.flatnonzero(line_ends)
     starts = np.r_[0, stops[:-1] + 1]
     lines, space = _lines_of_readings(data, starts, stops), raw == _SPACE
-    if 2 * sum(b"  " in line or line.startswith(b" ") for line in lines) <= len(lines):
+    words = statistics.mode(len(line.split()) for line in lines) if lines else 0
+    # In a line that has all its cells, a second space cannot stand for an empty one.
+    if not any(b"  " in b" " + line.rstrip() for line in lines if len(line.split()) == words):
         return space, False, []
     blank = space | line_ends | (raw == ord("\r")) | (raw == 0)
     word_ends = np.flatnonzero(~blank[:-1] & blank[1:]) + 1
@@ -59,7 +60,7 @@ def cuts(data: bytes, raw: Array, line_ends: Bools) -> tuple[Bools, bool, list[i
     followed = np.r_[line[1:] == line[:-1], False]
     aligned = np.zeros(len(stops), bool)
     found = np.zeros(len(raw), bool)
-    if gutters := _gutters(lines):
+    if gutters := _gutters(lines, words):
         places = starts[:, None] + gutters
         inside = places < (stops - (raw[stops - 1] == ord("\r")))[:, None]
         aligned = (space[np.where(inside, places, 0)] | ~inside).all(axis=1)
@@ -77,11 +78,9 @@ def names_over(line: str, count: int, clocks: list[int], gutters: list[int]) -> 
         for pattern in (_NAME, _NAME_WITH_SPACES, re.compile(r"\S+"))
     ]
     for names in splits:
-        if len(names) == count:
-            return names
-        if len(names) == count - len(clocks):
-            rest = iter(names)
-            return ["" if column in clocks else next(rest) for column in range(count)]
+        if 0 <= (unnamed := count - len(names)) <= len(clocks):
+            rest, skipped = iter(names), clocks[len(clocks) - unnamed :]
+            return ["" if column in skipped else next(rest) for column in range(count)]
     if not gutters:
         return splits[0]
     edges = [0, *gutters, max(len(line), gutters[-1])]

@@ -144,14 +144,15 @@ class TextTable(Table):
     def _refuse_shifted_cells(self) -> None:
         """Where spaces separate columns that are not aligned, a short line does not say which of
         its cells is missing."""
-        if not self.cells.padded or self.cells.gutters or not self.rows:
+        if not self.cells.padded or not self.rows:
             return
         widths = self.cells.widths[self.body]
         usual = int(np.median(widths))
         short = np.flatnonzero((widths < usual) & (widths > 1))
         for row in short:
             line = self.cells.row(self.body[row])
-            if line[0][:1].isdigit() and is_number(line[-1]) and not self.is_aside(row):
+            reads = line[0][:1].isdigit() and is_number(line[-1]) and not self.is_aside(row)
+            if reads and not self.cells.is_aligned(self.body[row]):
                 raise InputError(
                     f"{self.place(row)} has {widths[row]} cells where others have {usual}, and "
                     "spaces do not show which is missing; write NaN in its place"

@@ -28,6 +28,7 @@ from bridgefill.files.times import (
 from bridgefill.lengths import seconds
 from bridgefill.record import NANOSECONDS
 
+_SEARCHED_FOR_DIGITS = 6
 _AM_OR_PM = re.compile("[AaPp][Mm]")
 
 
@@ -96,9 +97,8 @@ def _numeric_column(table: Table, still: int | None) -> int | None:
         even = rising and np.mean(np.isclose(steps, np.median(steps), rtol=0.05, atol=0)) > 0.6
         if rising and (index in named or (even and (index == 0 or "index" in table.names[index]))):
             return index
-        if index in named and digits_format(table, index):
-            return index
-    return None
+    near = [*named, *range(min(last, _SEARCHED_FOR_DIGITS))]
+    return next((index for index in near if digits_format(table, index)), None)
 
 
 def _samples(table: Table, interval: str | None) -> Times:

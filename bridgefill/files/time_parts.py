@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -31,19 +32,20 @@ _FIELDS = {
     "%Y": Field("y|yy|yyyy|yr|year|jahr|ann[eé]e|an+o|año|rok|год|年|년|연도", 1800, 2199),
     "%y": Field("yy|yr|year", 0, 99),
     "%m": Field("m|mm|mo|mon|month|monat|mois|mes|месяц|月|월", 1, 12),
-    "%d": Field("d|dd|dy|day|tag|jour|d[ií]a|день|日|일", 1, 31),
+    "%d": Field("d|dd|da|dy|day|tag|jour|d[ií]a|день|日|일", 1, 31),
     "%j": Field(r"doy|ddd|j|jd|j\w*day|yday|julian|day", 1, 366),
     "%H": Field("h|hh|hr|hour|he|time|stunde|heure|hora|час|时|時|시", 0, 24, HOUR_NS),
     "%H%M": Field("hh?mm?|hrmi?n|hour|time|zeit", 0, 2400, 60 * NANOSECONDS),
     "%H%M%S": Field("hhmmss|hms|time|zeit", 0, 240_000, NANOSECONDS),
     "%M": Field("m|mm|mi|mn|min|minut[eo]|分|분", 0, 59, 60 * NANOSECONDS),
-    "%S": Field("s|ss|sec|second|sekunde|秒|초", 0, 60, NANOSECONDS),
+    "%S": Field("s|ss|sc|sec|second|sekunde|秒|초", 0, 60, NANOSECONDS),
     "%L": Field(r"ms|msec|millis\w*", 0, 999, 10**6),
 }
+# The orders in which a date's fields may stand, and whether their columns must be named.
 _DATES = [
-    *(("%Y", "%m", "%d"), ("%d", "%m", "%Y"), ("%m", "%d", "%Y"), ("%y", "%m", "%d")),
-    *(("%d", "%m", "%y"), ("%m", "%d", "%y"), ("%Y", "%j"), ("%j", "%Y"), ("%y", "%j")),
-    *(("%Y", "%m"), ("%m", "%Y"), ("%Y",)),
+    *(("%Y %m %d", True), ("%d %m %Y", True), ("%m %d %Y", True), ("%y %m %d", True)),
+    *(("%d %m %y", True), ("%m %d %y", True), ("%Y %j", True), ("%j %Y", True), ("%y %j", True)),
+    *(("%Y %m %d", False), ("%Y %j", False), ("%Y %m", True), ("%m %Y", True), ("%Y", True)),
 ]
 # What can refine a clock that ticks in a given unit.
 _FINER = {
@@ -151,7 +153,11 @@ def _finer_parts(table: Table, wall: Ints, unit: int, taken: list[int]) -> Itera
                 if part := _part(table, index, code, table.numbers(index).values):
                     share = irregularity(_later_by(wall, part))
                     even = share < 0.1 and np.ptp(ticks) > 0 and _goes_round(part, unit)
-                    if (named and (repeated or np.nanstd(part.values) == 0)) or even:
+                    # A short name such as H or min may as well be a reading's.
+                    spelled_out = len(re.findall(r"\w", table.names[index])) > 3
+                    refines = repeated and (share < 0.3 or spelled_out)
+                    steady = len(taken) > 1 and np.nanstd(part.values) == 0
+                    if even or (named and (refines or steady)):
                         choices.append((round(share, 2), not named, abs(index - taken[-1]), part))
         if not choices:
             return
@@ -170,7 +176,7 @@ def _goes_round(part: Part, cycle: int) -> bool:
         _later_by(np.zeros(len(part.values), np.int64), part)[~np.isnan(part.values)]
     )
     steps = np.diff(phases, append=phases[0] + cycle)
-    return len(phases) > 1 and bool(steps.max() < 1.5 * np.median(steps))
+    return len(phases) > 1 and bool(steps[steps > 1.5 * np.median(steps)].sum() < 0.1 * cycle)
 
 
 def _with_parts(table: Table, date: Times, parts: list[Part]) -> Times:
@@ -239,35 +245,29 @@ def with_clock(
 
 def date_in_parts(table: Table, start: int | None = None) -> Times | None:
     """The date in neighbouring columns of whole numbers: known by their names, or else by a
-    four-digit year that comes first and dates that run on."""
-    numbers = cache(lambda index: table.numbers(index).values)
-    numeric = [
-        is_text(kind := table.head(index).type)
-        or pa.types.is_integer(kind)
-        or pa.types.is_floating(kind)
-        for index in range(min(len(table.names), _SEARCHED_COLUMNS))
-    ]
-    for by_name in (True, False):
-        for codes in _DATES if by_name else [("%Y", "%m", "%d"), ("%Y", "%j")]:
-            for first in range(len(numeric) - len(codes) + 1):
-                places = list(zip(range(first, first + len(codes)), codes))
-                if start not in (None, *range(first, first + len(codes))) or not all(
-                    numeric[index] and (not by_name or _is_named(table, index, code))
-                    for index, code in places
-                ):
-                    continue
-                parts = []
-                for index, code in places:
-                    if not (part := _part(table, index, code, numbers(index))):
-                        break
-                    parts.append(part)
-                else:
-                    days = _days(parts)
-                    steps = np.abs(np.diff(days[days != NO_TIME]))
-                    if by_name or np.mean(steps <= DAY_NS) > 0.95:
-                        date = Times([], days, None, "", lambda *_: [])
-                        taken = [part.column for part in parts]
-                        daily = codes[-1] in ("%d", "%j") or len(codes) == 3 or "%j" in codes
-                        finer = _finer_parts(table, days, DAY_NS * daily, taken)
-                        return _with_parts(table, date, [*parts, *finer])
+    four-digit year that comes first and days that run on. `start` must be among them."""
+
+    @cache
+    def part(index: int, code: str, named: bool) -> Part | None:
+        kind = table.head(index).type
+        numeric = is_text(kind) or pa.types.is_integer(kind) or pa.types.is_floating(kind)
+        if not numeric or (named and not _is_named(table, index, code)):
+            return None
+        return _part(table, index, code, table.numbers(index).values)
+
+    for order, named in _DATES:
+        codes = order.split()
+        for first in range(min(len(table.names), _SEARCHED_COLUMNS) - len(codes) + 1):
+            taken = list(range(first, first + len(codes)))
+            if start not in (None, *taken) or not all(map(part, taken, codes, repeat(named))):
+                continue
+            parts = list(filter(None, map(part, taken, codes, repeat(named))))
+            days = _days(parts)
+            steps = np.abs(np.diff(days[days != NO_TIME]))
+            if named or (len(steps) and np.mean(steps <= DAY_NS) > 0.95):
+                daily = "%d" in codes or "%j" in codes
+                finer = _finer_parts(table, days, DAY_NS, taken) if daily else ()
+                return _with_parts(
+                    table, Times([], days, None, "", lambda *_: []), [*parts, *finer]
+                )
     return None

@@ -69,6 +69,11 @@ TIMES = {
         "id,Year_RTM,Day_RTM,Hour_Minute_RTM",
         lambda t: "101,{0:%Y},{0:%j},{1}00".format(*day_ending(t)),
     ),
+    "day of year, unnamed": ("id,v2,v3,v4", lambda t: f"101,{t:%Y,%j,%H%M}"),
+    "station before a compact date": (
+        "STN,YMD,HH",
+        lambda t: "260,{:%Y%m%d},{}".format(*day_ending(t)),
+    ),
     "parts and a clock": ("year,month,day,time", lambda t: f"{t:%Y,%m,%d,%H:%M}"),
     "date and hour 1-24": ("Date,Hour", lambda t: "{:%Y-%m-%d},{}".format(*day_ending(t))),
     "date and period": ("Date,Period", lambda t: "{:%d.%m.%Y},{}".format(*day_ending(t))),
@@ -90,6 +95,16 @@ def test_times_in_digits_and_in_several_columns(opened, kind):
     assert (reading.label(0), reading.record.step) == (START.isoformat(), 3600)
     assert reading.record.channels == ("a", "b")
     assert filled(reading).decode() == whole
+
+
+def test_a_reading_called_h_is_no_hour(opened):
+    def line(t, a, b):
+        return "\n".join(
+            f"{t:%Y-%m-%d},{name},{(b * k) ** 2 % 9:.2f}" for k, name in ((1.1, "x"), (1.7, "y"))
+        )
+
+    record = opened("date,well,H\n" + rows(line, step=86_400)).record
+    assert (record.step, record.channels) == (86_400, ("x", "y"))
 
 
 def test_sensors_numbered_under_a_date_are_no_hours(opened):
@@ -281,6 +296,12 @@ def power_cut(left, right=""):
 LAYOUTS = {
     "notes above": lambda w: notes_table(6, "checked") + "time,a,b\n" + rows(plain, w),
     "numbers above": lambda w: notes_table(60, "3.5") + "time,a,b\n" + rows(plain, w),
+    "notes with more columns": lambda w: (
+        "Time,Event,User,Code\n"
+        + rows(lambda t, a, b: f"{t},reset,bob,4", count=5)
+        + "time,a,b\n"
+        + rows(plain, w)
+    ),
     "notes below": lambda w: "time,a,b\n" + rows(plain, w) + "\n" + notes_table(6, "3.5"),
     "identifier": spaced("gauge,time,a,b", lambda t, a, b: "00451200," + plain(t, a, b)),
     "brackets": spaced("time,a,b", lambda t, a, b: f"{t},{booked(a, '({})')},{b:.1f}"),
@@ -291,6 +312,9 @@ LAYOUTS = {
     "aligned right": spaced("%  GPST        a      b", lambda t, a, b: f"{t}{a:9.2f}{b:7.1f}"),
     "aligned left": spaced(
         "date       time      a        b", lambda t, a, b: f"{t}  {a:<9.2f}{b:<6.1f}"
+    ),
+    "narrowly aligned": spaced(
+        " " * 15 + "time      a    b", lambda t, a, b: f"{t} {a:6.2f} {b:4.1f}"
     ),
     "single spaces": spaced("time a b", lambda t, a, b: f"{t} {a:.2f} {b:.1f}"),
     "double spaces": spaced("# time  a  b", lambda t, a, b: f"{t:%FT%T}  {a:.2f}  {b:.1f}"),
