@@ -83,7 +83,9 @@ class Courses:
         wanted, random = np.unique(gaps.channel).tolist(), self._random(series, gaps, 0)
         textures = learn_textures(learnt, wanted, self.predictors, self.seed, random)
         donors = Donors(series if self.forward else learnt, len(learnt))
-        open_ended = self.forward | (nearest_readings(series.values, gaps)[1] == len(series))
+        open_ended = np.ones(len(gaps), bool)
+        if not self.forward:
+            open_ended = nearest_readings(series.values, gaps)[1] == len(series)
         paths_of = forecast_paths if self.forward else interpolation_paths
         together = gaps.start if self.forward else np.zeros(len(gaps))
 
