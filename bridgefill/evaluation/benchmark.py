@@ -194,7 +194,8 @@ def benchmark(
         if len(case.gaps)
         for protocol in options.protocols
         for index, entry in enumerate(study.entries)
-        for run in _runs(case, entry, protocol, study, replace(settings, seed=seed))
+        for plain in _runs(case, entry, protocol, study, replace(settings, seed=seed))
+        for run in [replace(plain, draws=options.draws)]
     ]
     if not plan:
         raise InputError("too few readings to hide gaps of that length in")

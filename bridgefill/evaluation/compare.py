@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from bridgefill.errors import InputError
+from bridgefill.evaluation.fatigue import fatigue_ratios
 from bridgefill.evaluation.metrics import coverage, gain, metrics
+from bridgefill.files.ledger import draws_in
 from bridgefill.files.locating import locate
 from bridgefill.record import Floats, Gaps, Record, bridge
 from bridgefill.recovery.gap_classes import band_of, length_label
@@ -28,6 +30,8 @@ class Comparison:
     lower: Floats
     upper: Floats
     label: str = ""
+    draws: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    """(draws, cells of the `hidden` gaps), if the ledger has any."""
 
     @property
     def linear(self) -> Floats:
@@ -55,15 +59,19 @@ def _onto(truth: Record, other: Record, values: Floats) -> Floats:
 
 def compare(truth: Source, recovered: Source, masked: Source) -> Comparison:
     filled = recovered.reading.record
-    bounds = np.full((2, *filled.values.shape), np.nan)
+    layers, draws = np.full((3, *filled.values.shape), np.nan), np.empty((0, 0))
     if recovered.ledger is not None:
         ledger, slots, channels = locate(recovered.reading, recovered.ledger)
-        bounds[:, slots, channels] = ledger.reindex(columns=["lower", "upper"]).to_numpy(float).T
+        bounds = ledger.reindex(columns=["lower", "upper"]).to_numpy(float).T
+        layers[:, slots, channels] = *bounds, np.arange(len(ledger))
+        draws = draws_in(ledger).to_numpy(float).T
     record = truth.measured
-    value, lower, upper = [_onto(record, filled, values) for values in (filled.values, *bounds)]
-    return Comparison(
+    value, lower, upper, entry = [_onto(record, filled, each) for each in (filled.values, *layers)]
+    comparison = Comparison(
         record, _onto(record, masked.measured, masked.measured.values), value, lower, upper
     )
+    entries = np.nan_to_num(entry[comparison.hidden.cells], nan=-1).astype(int)
+    return replace(comparison, draws=np.c_[draws, np.full(len(draws), np.nan)][:, entries])
 
 
 def score(comparison: Comparison) -> list[dict[str, Any]]:
@@ -83,6 +91,7 @@ def score(comparison: Comparison) -> list[dict[str, Any]]:
             comparison.linear,
         )
     )
+    draws = comparison.draws.reshape(-1, len(truth))
     exact = len(np.unique(gaps.length)) <= _MOST_LENGTHS
     key = gaps.length if exact else band_of(gaps.length)
     rows = []
@@ -107,6 +116,7 @@ def score(comparison: Comparison) -> list[dict[str, Any]]:
                 }
                 | scores
                 | {"coverage": coverage(truth[cells], lower[cells], upper[cells])}
+                | fatigue_ratios(truth[cells], value[cells], draws[:, cells], gaps.owner[cells])
                 | {f"linear_{name}": number for name, number in straight.items()}
                 | {"skill": gain(scores["rmse"], straight["rmse"])}
             )

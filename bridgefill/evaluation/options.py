@@ -44,6 +44,9 @@ class BenchmarkOptions(Checked):
     runs: int | None = option(
         None, "Repeat with this many seeds [default: 1; 3 for --study cost].", min=1, max=1000
     )
+    draws: int = option(
+        0, "Also score the range, roughness and damage of N draws.", metavar="N", min=0, max=1000
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bridgefill.evaluation.fatigue import fatigue_ratios
 from bridgefill.evaluation.metrics import coverage, gain, metrics, rmse_difference
 from bridgefill.evaluation.runs import Answer
 from bridgefill.evaluation.studies import Study
@@ -67,13 +68,14 @@ def ranked_rows(
     squares = {}
     for cell, own in parts.items():
         gaps, (truth, value, lower, upper) = _pooled(own)
-        entry = study.entries[cell.entry]
+        entry, draws = study.entries[cell.entry], np.hstack([part.answer.draws for part in own])
         rows[cell] = (
             {"method": entry.method, "variant": entry.variant, "protocol": cell.protocol}
             | {"leaking": cell.protocol == "published", "channel": names[cell.channel]}
             | {"kind": cell.kind, "length": cell.length, "gaps": len(gaps), "runs": len(own)}
             | metrics(truth, value)
             | {"coverage": coverage(truth, lower, upper)}
+            | fatigue_ratios(truth, value, draws, gaps.owner)
             | {"seconds": float(np.mean([part.answer.seconds for part in own]))}
             | _over_runs([part.answer.extras for part in own])
         )

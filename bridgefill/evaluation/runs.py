@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from bridgefill import __version__, progress
+from bridgefill.draws.courses import draw
 from bridgefill.errors import BridgefillError
 from bridgefill.evaluation.cost import cost
 from bridgefill.evaluation.leaking import LeakingSplitter
@@ -35,12 +36,13 @@ class Answer:
     value: Floats
     lower: Floats
     upper: Floats
+    draws: Floats
     seconds: float
     extras: dict[str, Any] = field(default_factory=dict)
 
     def __getitem__(self, cells: Bools) -> Answer:
         value, lower, upper = self.value[cells], self.lower[cells], self.upper[cells]
-        return replace(self, value=value, lower=lower, upper=upper)
+        return replace(self, value=value, lower=lower, upper=upper, draws=self.draws[:, cells])
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Run:
     settings: Settings
     leaking: bool
     study: Study
+    draws: int = 0
 
     @property
     def key(self) -> str:
@@ -64,6 +67,7 @@ class Run:
             self.method,
             self.settings,
             self.leaking,
+            self.draws,
             self.series.step,
             self.series.clock[0],
         )
@@ -142,7 +146,8 @@ def execute(run: Run) -> Answer:
             extras = {"components": _component_scores(run, truth, forecast.components.values())}
     if run.study.cost:
         extras = {"training_s": trained - started} | cost(fitted, prepared, gaps[-1:])
-    return Answer(filled.value, filled.lower, filled.upper, seconds, extras)
+    draws = draw(fitted, prepared, gaps, filled, forward, run.draws, settings.seed)
+    return Answer(filled.value, filled.lower, filled.upper, draws, seconds, extras)
 
 
 def _component_scores(run: Run, truth: Floats, forecasts: Iterable[Floats]) -> list[dict[str, Any]]:
@@ -173,7 +178,8 @@ def answer(run: Run, checkpoints: Path) -> Answer:
     try:
         saved = json.loads(path.read_bytes())
         value, lower, upper = (np.array(saved[name]) for name in ("value", "lower", "upper"))
-        return Answer(value, lower, upper, saved["seconds"], saved["extras"])
+        draws = np.reshape(saved["draws"], (-1, len(value)))
+        return Answer(value, lower, upper, draws, saved["seconds"], saved["extras"])
     except (OSError, ValueError, KeyError):
         pass
     result = _execute_alone(run) if run.study.cost else execute(run)
