@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -99,10 +99,11 @@ class Autoregression:
                 variance[slot[cells], channel[cells]] = _inverse_diagonal(chain)
         return Interpolated(mean, variance)
 
-    def factorise(self, missing: Bools) -> MissingCells:
-        """For many interpolations of the same cells."""
+    def factorise(self, missing: Bools, keep: bool = True) -> MissingCells:
+        """For many interpolations of the same cells. To `keep` the factor saves time for memory."""
         slot, channel = np.nonzero(missing)
-        return MissingCells(self, slot, channel, list(self._factorise(slot, channel, len(missing))))
+        chains = partial(self._factorise, slot, channel, len(missing))
+        return MissingCells(self, slot, channel, list(chains()).copy if keep else chains)
 
     def forecast_errors(self, innovations: Floats) -> Floats:
         """The truth less its forecast, given the (records, slots, channels) innovations since."""
@@ -155,7 +156,7 @@ class MissingCells(NamedTuple):
     model: Autoregression
     slot: Ints
     channel: Ints
-    chains: list[list[_Block]]
+    chains: Callable[[], Iterable[list[_Block]]]
 
     def errors(
         self, innovations: Iterable[Floats], random: np.random.Generator | None = None
@@ -167,7 +168,7 @@ class MissingCells(NamedTuple):
         """
         rows, row = np.unique(self.slot, return_inverse=True)
         slopes = np.array([self.model.score(each, rows)[row, self.channel] for each in innovations])
-        solved = [_solve(chain, slopes.T, random).T for chain in self.chains]
+        solved = [_solve(chain, slopes.T, random).T for chain in self.chains()]
         return np.hstack(solved) if solved else slopes
 
 

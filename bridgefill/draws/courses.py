@@ -11,7 +11,7 @@ from bridgefill.draws.donors import Donors
 from bridgefill.draws.paths import forecast_paths, interpolation_paths
 from bridgefill.draws.resolution import Resolution
 from bridgefill.draws.spread import LEVEL, to_interval
-from bridgefill.draws.textures import learn_textures
+from bridgefill.draws.textures import autoregression_among, learn_textures
 from bridgefill.forecast.base import Predictor
 from bridgefill.record import Bools, Floats, Gaps, Series, nearest_readings
 from bridgefill.recovery.ensemble import Ensemble, Filled
@@ -56,12 +56,15 @@ class Courses:
         """(count, cells) as the sensors would read them. The `expected` values are the predictors'
         own, not yet decoded, and the `half_width` is that of their 90% interval."""
         screened = self.prepared.screened
-        courses = np.tile(expected + screened.zero_of(gaps), (count, 1))
+        courses = np.empty((count, len(expected)))
         for which, known in self._eras(gaps):
             cells, era = np.flatnonzero(which[gaps.owner]), gaps[which]
             with single_threaded_blas():
-                errors = self._errors(era, np.nan_to_num(half_width[cells]), known, count)
-            drawn = courses[:, cells] + errors
+                errors, vibrating = self._errors(
+                    era, np.nan_to_num(half_width[cells]), known, count
+                )
+                centre = self._centre(era, expected[cells], vibrating)
+            drawn = centre + screened.zero_of(era) + errors
             courses[:, cells] = self._as_read(era, drawn, screened.measured[known])
         return courses
 
@@ -76,7 +79,20 @@ class Courses:
             rest = rest & ~era
             yield era, slice(first, start if self.forward else gaps.stop[era].max() + _CONTEXT)
 
-    def _errors(self, gaps: Gaps, half_width: Floats, known: slice, count: int) -> Floats:
+    def _centre(self, gaps: Gaps, expected: Floats, vibrating: Bools) -> Floats:
+        """A blend with methods that know nothing of modes damps them, and no error path would
+        give that power back. So vibration is drawn round the autoregression's own fill."""
+        centre = expected.copy()
+        if vibrating.any() and (var := autoregression_among(self.predictors)):
+            own = var.forecast(self.prepared.clean, gaps[vibrating], self.forward).superpose()
+            cells = vibrating[gaps.owner]
+            centre[cells] = np.where(np.isnan(own), expected[cells], own)
+        return centre
+
+    def _errors(
+        self, gaps: Gaps, half_width: Floats, known: slice, count: int
+    ) -> tuple[Floats, Bools]:
+        """Also which gaps are of vibration."""
         series = self.prepared.clean[known.start : max(known.stop, gaps.start.max() + 1)]
         gaps = gaps.shifted(-known.start)
         learnt = self.prepared.clean[known] if self.forward else series.without(gaps)
@@ -86,6 +102,7 @@ class Courses:
         open_ended = np.ones(len(gaps), bool)
         if not self.forward:
             open_ended = nearest_readings(series.values, gaps)[1] == len(series)
+        vibrating = np.isin(gaps.channel, [c for each in textures for c in each.vibrating])
         paths_of = forecast_paths if self.forward else interpolation_paths
         together = gaps.start if self.forward else np.zeros(len(gaps))
 
@@ -98,8 +115,8 @@ class Courses:
                 # Of a channel that could not be modelled, only the interval tells anything.
                 blank = cells & ~np.isfinite(batch).all(axis=0)
                 batch[:, blank] = random.normal(0, half_width[blank] / 2, (_BATCH, blank.sum()))
-            batch[:] = to_interval(batch, gaps, half_width, open_ended)
-        return batches.reshape(-1, len(half_width))[:count]
+            batch[:] = to_interval(batch, gaps, half_width, open_ended, vibrating)
+        return batches.reshape(-1, len(half_width))[:count], vibrating
 
     def _as_read(self, gaps: Gaps, courses: Floats, measured: Series) -> Floats:
         """At each channel's resolution, and as its kind allows."""

@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 
 from bridgefill.draws.donors import Donors
-from bridgefill.draws.textures import Texture
-from bridgefill.record import Bools, Floats, Gaps, Ints, runs
+from bridgefill.draws.textures import Texture, reached
+from bridgefill.record import Floats, Gaps, Ints, runs
 
 # A longer gap is pieced together from several donors. Longer ones would keep more of the record's
 # slow moods, but few of them would be complete, and the draws would repeat each other.
@@ -26,9 +26,9 @@ def interpolation_paths(
     missing = np.isnan(donors.series.values)
     asked, reach = gaps.mask(missing.shape), max(each.missing.model.order for each in textures)
     bystanders = _BYSTANDER_WEIGHT * missing
-    rows = _reached(missing[:, [member for each in textures for member in each.members]], reach)
+    rows = reached(missing[:, [member for each in textures for member in each.members]], reach)
     # A long gap begins a donor of its own, even among many short ones.
-    seams = np.r_[*runs(rows), *runs(_reached(asked, reach)), gaps.start[gaps.length > reach]]
+    seams = np.r_[*runs(rows), *runs(reached(asked, reach)), gaps.start[gaps.length > reach]]
     source = np.zeros((count, len(missing)), np.int64)
     for start, stop in _pieces(np.unique(seams), donors.pool):
         if rows[start]:
@@ -59,11 +59,6 @@ def forecast_paths(
             errors = texture.missing.model.forecast_errors(texture.innovations[source])
             paths[:, own] = errors[:, gaps.depth[own], member] * texture.scale[member]
     return paths
-
-
-def _reached(cells: Bools, reach: int) -> Bools:
-    """The rows whose innovations depend on these cells."""
-    return np.convolve(cells.any(axis=1), np.ones(reach + 1))[: len(cells)] > 0
 
 
 def _pieces(seams: Ints, pool: int) -> Iterator[tuple[int, int]]:

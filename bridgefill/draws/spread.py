@@ -33,8 +33,11 @@ def slow_part(paths: Floats, gaps: Gaps, open_ended: Bools) -> Floats:
     return solveh_banded(bands[-len(gaps.owner) :], paths.T, check_finite=False).T
 
 
-def to_interval(paths: Floats, gaps: Gaps, half_width: Floats, open_ended: Bools) -> Floats:
-    """In each gap, about `LEVEL` of the (draws, cells) paths comes to lie within the half-width."""
+def to_interval(
+    paths: Floats, gaps: Gaps, half_width: Floats, open_ended: Bools, kept: Bools
+) -> Floats:
+    """In each gap, about `LEVEL` of the (draws, cells) paths comes to lie within the half-width.
+    The gaps that are `kept` have no slow part to scale, so theirs are only centred."""
     # An unstable model's paths grow without bound, and no one factor would tame them.
     typical = np.median(np.abs(paths), axis=0)
     paths = paths * np.minimum(1, 2 * half_width / (typical + 1e-300))
@@ -53,7 +56,7 @@ def to_interval(paths: Floats, gaps: Gaps, half_width: Floats, open_ended: Bools
 
     log_factor, stride = np.zeros(len(gaps)), np.log(_WIDEST_FACTOR)
     share = share_inside(log_factor)
-    aim = np.clip(share, LEVEL - _LEEWAY, LEVEL + _LEEWAY)
+    aim = np.where(kept, share, np.clip(share, LEVEL - _LEEWAY, LEVEL + _LEEWAY))
     for _ in range(_BISECTIONS):
         stride /= 2
         log_factor += stride * np.sign(share - aim)

@@ -13,8 +13,13 @@ from bridgefill.forecast.var import Pilot, Var
 from bridgefill.record import Bools, Floats, Gaps, Ints, Series, bridge
 
 _FEWEST_SLOTS = 12
-# Pairs of missing cells that a joint model may link. Each takes 16 bytes of memory.
+# Pairs of linked missing cells that are held in memory at once, at 16 bytes each. Where one outage
+# has more, each channel gets a model of its own.
 _MOST_LINKS = 30_000_000
+# Vibration has no slow part: its means over so many slots hold under this share of its variance.
+# Longer means would admit slower modes, and more weather.
+_VIBRATION_SLOTS = 400
+_VIBRATION_SLOW_SHARE = 0.03
 
 
 class Texture(NamedTuple):
@@ -29,11 +34,17 @@ class Texture(NamedTuple):
     """Of each member: its units for one of the model's."""
     innovations: Floats
     """(slots, members). Where nothing was read they are normal, as the model has it."""
+    vibrating: list[int]
+    """The owned channels that only swing about a fixed level."""
 
     def cells_in(self, gaps: Gaps) -> tuple[Bools, Ints]:
         """Which of the gaps' cells it owns, and each one's channel among the members."""
         own = np.isin(gaps.cells[1], self.owned)
         return own, np.searchsorted(self.members, gaps.cells[1][own])
+
+
+def autoregression_among(predictors: Collection[Predictor]) -> Var | None:
+    return next((each for each in predictors if isinstance(each, Var)), None)
 
 
 def learn_textures(
@@ -51,7 +62,7 @@ def learn_textures(
     textures: list[Texture] = []
     if len(series) < _FEWEST_SLOTS:
         return textures
-    stored = next((each for each in predictors if isinstance(each, Var)), None)
+    stored = autoregression_among(predictors)
     if stored or any(each.neighbours(channel) for each in predictors for channel in wanted):
         var = stored or Pilot(series, seed).model
         textures += _textures(var, series, range(series.values.shape[1]), wanted, random)
@@ -73,12 +84,30 @@ def _textures(
         owned, members = ([channels[c] for c in each] for each in (group.owned, group.members))
         anomalies = var.anomalies(series, group.members)
         unread = np.isnan(anomalies)
-        links = model.order * np.sum(unread.sum(axis=1) ** 2)
-        if set(owned).isdisjoint(wanted) or (links > _MOST_LINKS and len(members) > 1):
+        # Runs of missing cells that lie out of each other's reach are solved one after another.
+        run = np.cumsum(~reached(unread, model.order))
+        links = np.bincount(run, model.order * unread.sum(axis=1) ** 2)
+        if set(owned).isdisjoint(wanted) or (links.max() > _MOST_LINKS and len(members) > 1):
             continue
-        missing, completed = model.factorise(unread), bridge(anomalies)
+        missing = model.factorise(unread, keep=links.sum() < _MOST_LINKS)
+        completed = bridge(anomalies)
         completed[unread] -= missing.errors([model.innovations(completed)], random)[0]
         innovations = model.innovations(completed)
         # The first ones lack their lags.
         innovations[: model.order] = random.standard_normal(innovations[: model.order].shape)
-        yield Texture(missing, members, owned, var.scaling.scale[group.members], innovations)
+        vibrating = [c for c, own in zip(members, anomalies.T) if c in owned and _vibrates(own)]
+        scale = var.scaling.scale[group.members]
+        yield Texture(missing, members, owned, scale, innovations, vibrating)
+
+
+def reached(cells: Bools, reach: int) -> Bools:
+    """The rows whose innovations depend on these cells."""
+    return np.convolve(cells.any(axis=1), np.ones(reach + 1))[: len(cells)] > 0
+
+
+def _vibrates(signal: Floats) -> bool:
+    readings = signal[~np.isnan(signal)]
+    if (count := len(readings) // _VIBRATION_SLOTS) < 4:
+        return False
+    means = readings[: count * _VIBRATION_SLOTS].reshape(count, -1).mean(axis=1)
+    return bool(means.var() < _VIBRATION_SLOW_SHARE * readings.var())

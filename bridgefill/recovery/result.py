@@ -34,8 +34,6 @@ class Result:
     """(2, cells): the intervals of the edits."""
     expected: Floats
     """Their expected RMS errors."""
-    draws: Floats
-    """(draws, cells): the possible courses that the ledger lists."""
     ledger: pd.DataFrame
     summary: dict[str, Any]
     faults: list[Fault]
@@ -89,8 +87,7 @@ class Accountant:
         )
         where = slots[share.slots], columns[share.channels]
         ledger = self._ledger(source, share, where, values, bounds)
-        draws = draws[: self.options.draws]
-        ledger = with_draws(ledger, expected, draws, drawn)
+        ledger = with_draws(ledger, expected, draws[: self.options.draws], drawn)
         ledger = account_for(source.reading, edits, ledger)
         if source.ledger is not None:
             both = [source.ledger, ledger]
@@ -101,7 +98,7 @@ class Accountant:
         summary["notes"] += notes_on_draws(ledger, self.options.draws)
         reliance = self._reliance(np.unique(gap[gap >= 0]))
         return Result(
-            source, edits, bounds, share.fills.rms_error, draws, ledger, summary, faults, reliance
+            source, edits, bounds, share.fills.rms_error, ledger, summary, faults, reliance
         )
 
     def _share(self, source: Source, here: tuple[Array, ...], cell: Array, gap: Ints) -> _Share:

@@ -37,6 +37,16 @@ def _percent(key: str) -> Callable[[Row], str | None]:
     return text
 
 
+def _kept(key: str) -> Callable[[Row], str | None]:
+    """A figure of the fills as a share of the truth's, and that of the draws if there are any."""
+
+    def cell(row: Row) -> str | None:
+        own, drawn = row[key], row.get(f"draws_{key}")
+        return None if own is None else f"{own:.0%}" + (f" (draws {drawn:.0%})" if drawn else "")
+
+    return cell
+
+
 def _method(row: Row) -> str:
     return f"{row['variant']} {row['method']}".strip()
 
@@ -57,6 +67,9 @@ _METRICS: Columns = {
     "MAE": "mae",
     "MAPE %": lambda row: "undefined" if row["mape"] is None else row["mape"],
     "R2": "r2",
+}
+_KEPT: Columns = {
+    f"{name} kept": _kept(f"{name}_ratio") for name in ("range", "roughness", "damage")
 }
 BACKTEST: Columns = {name: name for name in ("channel", "kind", "length", "gaps")} | {
     "backtest RMSE": "rmse"
@@ -90,6 +103,7 @@ EVALUATION: Columns = {
     **{name: name for name in ("channel", "length", "gaps", "cells", "unfilled")},
     **_METRICS,
     "coverage": _percent("coverage"),
+    **_KEPT,
     "linear RMSE": "linear_rmse",
     "skill": _percent("skill"),
 }
@@ -100,6 +114,7 @@ _RANKING: Columns = {
     **_METRICS,
     "skill": _percent("skill"),
     "coverage": _percent("coverage"),
+    **_KEPT,
     "behind the best (95%)": _behind,
     "verdict": "verdict",
 }
