@@ -65,7 +65,7 @@ def find_sensors(
     def told_apart(sensors: Sensors) -> int:
         return len(np.unique(moment * len(sensors.names) + sensors.of_row[timed]))
 
-    apart, every = told_apart(found), range(len(table.names))
+    apart, every = told_apart(found) if found.columns else len(moments), range(len(table.names))
     named = [i for i in every if _SENSOR_NAME.search(table.names[i]) and len(table.names) < 12]
     repeated = apart < 0.8 * len(moment)
     worded = {

@@ -124,7 +124,10 @@ def _from_column(table: Table, index: int, options: ReadOptions) -> Times:
         return from_typed(table.column(index), index)
     if options.time_format:
         textual = "%" in options.time_format
-    elif table.numbers(index).unread.mean() > 0.5:
+    elif (
+        _mostly(_examples(table, index), looks_like_time)
+        or table.numbers(index).unread.mean() > 0.5
+    ):
         textual = True
     elif textual := bool(format := digits_format(table, index)):
         options = replace(options, time_format=format)

@@ -143,7 +143,7 @@ def _finer_parts(table: Table, wall: Ints, unit: int, taken: list[int]) -> Itera
     if it comes next and leaves a clock that runs evenly from one day or hour into the next."""
     while unit in _FINER and (wall != NO_TIME).any():
         ticks = wall[wall != NO_TIME]
-        repeated = len(np.unique(ticks)) < 0.8 * len(ticks)
+        repeated = np.count_nonzero(np.diff(np.sort(ticks))) + 1 < 0.8 * len(ticks)
         choices = []
         for index in range(max(min(taken) - 3, 0), min(max(taken) + 4, len(table.names))):
             for code in _FINER[unit] if index not in taken else ():

@@ -53,9 +53,10 @@ def time_axis(reading: Reading, first: int, last: int, ticks: int) -> Axis:
     locator = dates.AutoDateLocator(UTC, minticks=max(2, ticks // 3), maxticks=ticks)
     values = np.array(locator.tick_values(*dates.num2date([low, high])))
     values = values[(values >= low) & (values <= high)]
-    formats = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%M:%S.%f"]
-    starts = ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M:%S"]
-    offsets = ["", "", "%Y", "%d %b %Y", "%d %b %Y", "%d %b %Y, %H:%M"]
-    formatter = dates.ConciseDateFormatter(locator, UTC, formats, offsets, starts)
+    formats = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S.%f"]
+    starts = ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M:%S.%f"]
+    formatter = dates.ConciseDateFormatter(
+        locator, UTC, formats, zero_formats=starts, show_offset=False
+    )
     labels = formatter.format_ticks(values) if len(values) else []
     return Axis(low, high, list(zip(values.tolist(), labels)))

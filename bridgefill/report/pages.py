@@ -40,6 +40,11 @@ _KEY = {
 }
 
 
+def _key(figures: list[charts.Chart]) -> list[tuple[str, str]]:
+    drawn = {word for figure in figures for style, _ in figure.marks for word in style.split()}
+    return [(style, name) for style, name in _KEY.items() if style in drawn]
+
+
 def _page(traces: Traces, **content: Any) -> bytes:
     environment = Environment(
         loader=PackageLoader("bridgefill.report", ""), autoescape=True, trim_blocks=True
@@ -55,13 +60,6 @@ def _page(traces: Traces, **content: Any) -> bytes:
         ("Faults nearest to a fill", "No fill rests on a faulty reading.", traces.nearest_faults()),
         ("The whole record", "Each channel that has readings.", traces.overviews()),
     ]
-    drawn = {
-        word
-        for *_, figures in plots
-        for f in figures
-        for style, _ in f.marks
-        for word in style.split()
-    }
     shape, left = traces.fill.shape, traces.schedule.gaps(traces.left)
     layers = {
         "left": spanned(left, shape),
@@ -82,8 +80,7 @@ def _page(traces: Traces, **content: Any) -> bytes:
             map_key=[(style, word) for style, word in words.items() if layers[style].any()],
             map_ticks=[tick for tick in ticks if tick[0] < 0.96],
             map_width=charts.MAP_WIDTH,
-            plots=plots,
-            key=[(style, name) for style, name in _KEY.items() if style in drawn],
+            plots=[(*section, _key(section[-1])) for section in plots],
             **content,
         )
         .encode()
