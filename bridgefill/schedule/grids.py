@@ -97,7 +97,7 @@ class OwnGrid:
 def between_readings(signal: Floats, reach: Floats) -> Floats:
     """The signal with straight lines wherever a reading follows another within `reach` slots.
 
-    Cubic curves make no better neighbour: a model takes their smoothness for precision.
+    Cubic curves made a neighbour no more useful, and can overshoot.
     """
     read = np.flatnonzero(~np.isnan(signal))
     far = np.diff(read) >= reach[read[:-1]]
