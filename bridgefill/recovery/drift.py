@@ -20,7 +20,7 @@ _PROBED_SLOTS = 700
 _PROBED_SHARE = 0.25
 _LONGEST_PROBE_SHARE = 1 / 6
 # For each channel. One day's file has room for so few that they are planted in several rounds.
-_ENOUGH_PROBES, _MOST_PROBES, _MOST_ROUNDS = 6, 12, 4
+_ENOUGH_PROBES, _MOST_PROBES, _MOST_ROUNDS = 5, 8, 4
 _FORWARD_PROBE_LENGTH = 12
 
 
@@ -39,7 +39,7 @@ class Tolerance(NamedTuple):
 
 # A false alarm costs a fit, and the bundle's long memory. A stormy week can double its errors.
 _ERROR_OVER_PROMISE = Tolerance(1.5, 1.5)
-_ERROR_OVER_LINE = Tolerance(1.2, 2.0)
+_ERROR_OVER_LINE = Tolerance(1.2, 1.5)
 # A quiet week can make errors far smaller than promised, but not as much as other units do.
 _PROMISE_OVER_LINE = Tolerance(50, 1.0)
 # A few days are never much wilder than the months that a bundle learnt from. They can be far
@@ -162,6 +162,8 @@ def _probe(
     kinds = ensemble.preparation.kinds.names
     patterns = [each for each in patterns if kinds[each.channel] not in ("amount", "state")]
     channels = sorted({pattern.channel for pattern in patterns})
+    classes = len({(each.channel, each.gap_class) for each in patterns})
+    of_each_class = max(1, round(_MOST_PROBES * len(channels) / max(classes, 1)))
     rounds: list[tuple[Ints, _Errors]] = []
     for turn in range(_MOST_ROUNDS):
         # Planted before screening: a screen that no longer fits may reject every reading.
@@ -172,7 +174,7 @@ def _probe(
             ensemble.seed + turn,
             first,
             _PROBED_SHARE,
-            _MOST_PROBES,
+            of_each_class,
             _LONGEST_PROBE_SHARE,
         )
         if not len(trial.gaps):
