@@ -22,6 +22,7 @@ _LONGEST_PROBE_SHARE = 1 / 6
 # For each channel. One day's file has room for so few that they are planted in several rounds.
 _ENOUGH_PROBES, _MOST_PROBES, _MOST_ROUNDS = 5, 8, 4
 _FORWARD_PROBE_LENGTH = 12
+_BASELINES = ("linear", "seasonal")
 
 
 class Tolerance(NamedTuple):
@@ -187,7 +188,7 @@ def _probe(
     probed, errors = (np.concatenate(each, axis=-1) for each in zip(*rounds))
     # A network or a baseline that the user chose may never have been better than a straight line.
     traits = [method.traits for method in parse_methods(ensemble.method)]
-    should_beat_a_line = not all(each.slow or each.baseline for each in traits)
+    should_beat_a_line = not all(each.slow or each.module in _BASELINES for each in traits)
     for channel in np.unique(probed):
         own = _Errors(*errors[:, probed == channel])
         factors[channel] = _failure(own, series.values[:, channel], should_beat_a_line)
