@@ -38,11 +38,8 @@ def refuse_twelve_hour_clock(table: Table, times: Times, sensor_of_row: Ints) ->
         np.unique(sensor_of_row[rows])
     )
     days = len(np.unique(day))
-    doubled = (
-        days > 1 and np.mean(steps == 0) > 0.4 and np.ptp(clock) >= 11 * HOUR_NS
-        if len(steps)
-        else False
-    )
+    whole_dial = clock.min() >= HOUR_NS and np.ptp(clock) >= 11 * HOUR_NS
+    doubled = days > 1 and whole_dial and np.count_nonzero(steps == 0) > 0.4 * len(steps)
     if falls >= max(1, days / 2) or doubled:
         raise InputError(
             f"the times in column {table.names[times.columns[-1]]!r} are from a 12-hour clock with "

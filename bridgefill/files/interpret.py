@@ -12,12 +12,13 @@ from bridgefill.errors import InputError
 from bridgefill.files import coarse
 from bridgefill.files.codes import logger_codes
 from bridgefill.files.columns import sort_columns
-from bridgefill.files.grid import Grid, build_grid, clock_jumps, plausible, scheduled, skipped_hours
+from bridgefill.files.grid import clock_jumps, skipped_hours
 from bridgefill.files.limits import within_limit
 from bridgefill.files.numbers import Parsed, is_number
 from bridgefill.files.options import ReadOptions
+from bridgefill.files.placing import place_rows
 from bridgefill.files.reading import Reading
-from bridgefill.files.sensors import Sensors, align_sensors, find_sensors
+from bridgefill.files.sensors import align_sensors, find_sensors
 from bridgefill.files.table import Table, tell_apart
 from bridgefill.files.time_column import read_times
 from bridgefill.files.times import NO_TIME, Times
@@ -82,54 +83,6 @@ def _for_this_file(table: Table, options: ReadOptions) -> ReadOptions:
     )
 
 
-def _place_rows(
-    times: Times,
-    instants: Ints,
-    sensors: Sensors,
-    columns: dict[int, Parsed],
-    interval: float | None,
-) -> tuple[Grid, Ints, Bools, Times]:
-    """The grid, each row's slot, the rows with a plausible time, and the times, which are made
-    finer where several readings share a stamp."""
-    timed = times.wall != NO_TIME
-    distinct, moment = np.unique(instants[timed], return_inverse=True)
-    if len(distinct) < 2:
-        raise InputError("fewer than two different times; check --time-column")
-    if np.diff(distinct.astype(float)).sum() > 8e18:
-        raise InputError(
-            "the times span more than 250 years; check --time-column and --time-format"
-        )
-    within_limit(
-        "cells",
-        len(distinct) * len(sensors.names) * len(columns),
-        "check the clock, or split the file",
-    )
-    read = np.zeros((len(distinct), len(sensors.names) * len(columns)), bool)
-    for column, parsed in enumerate(columns.values()):
-        known = ~np.isnan(parsed.values[timed])
-        read[moment[known], sensors.of_row[timed][known] * len(columns) + column] = True
-    sane = plausible(distinct)
-    on_grid = sane.copy()
-    on_grid[sane] = scheduled(distinct[sane], read.sum(axis=1)[sane] > 0)
-    if on_grid.sum() < 2:
-        raise InputError("fewer than two plausible times; check --time-column")
-    rows, placed = np.flatnonzero(timed)[on_grid[moment]], timed.copy()
-    placed[timed] = sane[moment]
-    readings = [parsed.values for parsed in columns.values()]
-    ranks = coarse.ranks_within_stamps(instants, rows, sensors.of_row, readings, bool(interval))
-    grid = build_grid(
-        distinct[on_grid], interval if ranks is None else None, read[on_grid], times.zone
-    )
-    slot_of_row = np.full(len(timed), -1)
-    slot_of_row[rows] = grid.slots[(np.cumsum(on_grid) - 1)[moment[on_grid[moment]]]]
-    if ranks is None:
-        return grid, slot_of_row, placed, times
-    finer, slot_of_row[rows] = coarse.subdivide(grid, slot_of_row[rows], ranks[rows])
-    within = np.zeros(len(timed), np.int64)
-    within[rows] = finer.times[slot_of_row[rows]] - instants[rows]
-    return finer, slot_of_row, placed, coarse.finer_times(times, within, grid)
-
-
 def _in_every_channel(spans: list[tuple[int, int]], channels: int) -> Gaps:
     return Gaps.of([(channel, *span) for span in spans for channel in range(channels)])
 
@@ -169,7 +122,7 @@ def interpret(table: Table, options: ReadOptions, partial: bool = False) -> Read
     _refuse_untimed_readings(table, times, timed, read)
     within_limit("columns", len(sensors.names) * len(columns))
     interval = seconds(options.interval) if options.interval else None
-    grid, slot_of_row, placed, times = _place_rows(times, instants, sensors, columns, interval)
+    grid, slot_of_row, placed, times = place_rows(times, instants, sensors, columns, interval)
 
     origins = [(index, sensor) for sensor in range(len(sensors.names)) for index in columns]
     within_limit("cells", len(grid.times) * len(origins), "check the clock, or split the file")

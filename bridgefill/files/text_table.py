@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections import Counter
-from collections.abc import Callable
 from functools import cache, cached_property
 
 import chardet
@@ -14,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bridgefill.errors import InputError
-from bridgefill.files.cells import PADDING, Cells
+from bridgefill.files.cells import Cells
 from bridgefill.files.layout import find_separator
 from bridgefill.files.limits import within_limit
 from bridgefill.files.numbers import (
@@ -30,7 +28,7 @@ from bridgefill.files.numbers import (
 )
 from bridgefill.files.options import ReadOptions
 from bridgefill.files.sections import find_sections
-from bridgefill.files.table import Changes, Table
+from bridgefill.files.table import Table
 from bridgefill.record import Bools, Floats, Index, Ints
 
 
@@ -77,7 +75,7 @@ class TextTable(Table):
         self.torn = self._torn_rows()
         cut_short = bool(self.unfinished) and len(self.cells) - 1 in self.torn
         whole = ~np.isin(self.sections.body, self.torn)
-        self.body, self._section = self.sections.body[whole], self.sections.of_row[whole]
+        self.body, self.section = self.sections.body[whole], self.sections.of_row[whole]
         self.rows = len(self.body)
         self._sample = cache(self._sample_of)
         self._refuse_surplus_cells()
@@ -193,7 +191,7 @@ class TextTable(Table):
             return self._decimal
         return "," if commas > points else "."
 
-    def _style(self, index: int, peers: Ints | None) -> NumberStyle:
+    def style(self, index: int, peers: Ints | None) -> NumberStyle:
         if index >= len(self.names):
             return NumberStyle(self._decimal)
         texts = self._sample(index) if peers is None else self._sample_of(index, peers)
@@ -205,15 +203,15 @@ class TextTable(Table):
 
     def column(self, index: int, rows: Ints | None = None) -> pa.Array:
         which = slice(None) if rows is None else rows
-        return self.cells.column(self._places(index)[which], self.body[which])
+        return self.cells.column(self.places(index)[which], self.body[which])
 
-    def _places(self, index: int) -> Ints:
+    def places(self, index: int) -> Ints:
         """For each row, where in its line a column's cell stands; -1 if it has none."""
         places = self.sections.places[:, index]
-        return np.broadcast_to(places[0], self.rows) if len(places) == 1 else places[self._section]
+        return np.broadcast_to(places[0], self.rows) if len(places) == 1 else places[self.section]
 
     def has_cell(self, index: int) -> Bools:
-        return self._places(index) >= 0
+        return self.places(index) >= 0
 
     def blank_lines(self) -> Bools:
         return self.cells.widths[self.body] < min(len(self.names), 2)
@@ -226,7 +224,7 @@ class TextTable(Table):
             for row in self.sections.others[:3]
         ]
         if len(self.sections.places) > 1:
-            first = self.body[np.argmax(self._section > 0)]
+            first = self.body[np.argmax(self.section > 0)]
             notes.append(f"the columns change above line {line(first)}; each header is followed")
         if (nul := self.cells.data.find(b"\0")) >= 0:
             at = self.cells.data.count(self.cells.newline.encode(), 0, nul) + 1
@@ -239,7 +237,7 @@ class TextTable(Table):
         return parse_numbers(self.column(index), self._decimal_of(index), self.options.missing)
 
     def rounded(self, index: int, values: Floats, peers: Ints | None = None) -> Floats:
-        return self._style(index, peers).rounded(values)
+        return self.style(index, peers).rounded(values)
 
     def place(self, row: Index) -> str:
         return f"line {self.cells.line_number(self.body[row])}"
@@ -255,126 +253,3 @@ class TextTable(Table):
             or (b"\0" in self.cells.data and bool(self.cells.ends_in_nul[self.body[row] - 1]))
             or any(line[:1] == cells[:1] and (cells[0] or line == cells) for line in self._head)
         )
-
-    def _dresser(self, index: int) -> Callable[[str], str]:
-        """Gives a cell the quotes and padding of the column's other cells."""
-        every, separator = 1 + self.rows // 60, self.cells.separator
-        named = index < len(self.names)
-        places = zip(self.body[::every], self._places(index)[::every]) if named else iter(())
-        cells = [self.cells.raw(row, place) for row, place in places]
-        cells = [c for c in cells if re.search(r"\d", c)] or [c for c in cells if c.strip(PADDING)]
-        wrappings = Counter(
-            (cell[: len(cell) - len(cell.lstrip(PADDING))], cell[len(cell.rstrip(PADDING)) :])
-            for cell in cells
-        )
-        left, right = wrappings.most_common(1)[0][0] if cells else ("", "")
-        widths = {len(cell) for cell in cells}
-        aligned = len(widths) == 1 and (len(wrappings) > 1 or bool(self.cells.gutters))
-        flush_left = len({r for _, r in wrappings}) > 1 or (right.isspace() and separator == " ")
-
-        def dress(text: str) -> str:
-            if not text and self.cells.padded:  # a blank would shift the cells after it
-                text = "-" if aligned and min(widths) < 3 else "NaN"
-            if not text:
-                return text
-            splits = "" if self.cells.gutters else re.escape(separator)
-            if '"' not in left and re.search(f'["\r\n{splits}]', text):
-                return '"' + text.replace('"', '""') + '"'
-            if not aligned or '"' in left:
-                return left + text + right
-            return (left + text).ljust(min(widths)) if flush_left else text.rjust(min(widths))
-
-        return dress
-
-    def _spelled(self, changes: Changes) -> dict[int, dict[int, str]]:
-        by_row: dict[int, dict[int, str]] = {}
-        for index, rows, values, peers in changes.cells:
-            dress, texts = self._dresser(index), values.tolist()
-            if values.dtype.kind == "f":
-                texts = map(self._style(index, peers).spell, texts)
-            for row, text in zip(rows.tolist(), texts):
-                by_row.setdefault(row, {})[index] = dress(str(text))
-        return by_row
-
-    def _line(self, old: list[str], texts: dict[int, str], section: int, width: int) -> str:
-        """A line of at least `width` cells, with `texts` in the places of their columns."""
-        places = self.sections.places[section].tolist()
-        beyond = max(places) + 1 - len(places)  # added columns follow the section's own
-        placed = {
-            places[index] if index < len(places) else index + beyond: text
-            for index, text in texts.items()
-        }
-        placed.pop(-1, None)
-        added = range(len(old), max(width, max(placed, default=0) + 1))
-        line = old + [self._empty_cell(place) for place in added]
-        for place, text in placed.items():
-            line[place] = text
-        return self.cells.separator.join(line)
-
-    def _empty_cell(self, index: int) -> str:
-        return (
-            self._blanks[index]
-            if self.cells.padded and index < len(self.names)
-            else "NaN" * self.cells.padded
-        )
-
-    @cached_property
-    def _blanks(self) -> list[str]:
-        return [self._dresser(index)("") for index in range(len(self.names))]
-
-    def _rewritten(
-        self, row: int, texts: dict[int, str], section: int, added: int
-    ) -> tuple[int, int, str]:
-        """Bytes of a line, less its ending, and the line with `texts` in it."""
-        cells, count = self.cells, int(self.cells.widths[row])
-        start, stop = cells.start_of(row), cells.span(row, count - 1)[1]
-        line = cells.data[start:stop].decode().split(cells.separator)
-        if len(line) != count:
-            line = [cells.raw(row, index) for index in range(count)]
-        return (
-            start,
-            stop,
-            self._line(line, texts, section, self._widths[section] + added if added else 0),
-        )
-
-    @cached_property
-    def _widths(self) -> list[int]:
-        """The number of names over each section."""
-        return (self.sections.places.max(axis=1) + 1).tolist()
-
-    def _renamed(self, header: int, names: list[str]) -> tuple[int, int, str]:
-        """A header with the names of added columns."""
-        dressed = [self._dresser(len(self.names))(name) for name in names]
-        if self.cells.separator == " ":
-            start, line = self.cells.start_of(header), self.cells.line(header)
-            return start, start + len(line.encode()), " ".join([line, *dressed])
-        section = self._section[min(int(self.body.searchsorted(header)), self.rows - 1)]
-        return self._rewritten(
-            header, dict(enumerate(dressed, len(self.names))), section, len(names)
-        )
-
-    def render(self, changes: Changes) -> bytes:
-        cells, by_row, added = self.cells, self._spelled(changes), len(changes.added_columns)
-        edits = [
-            self._rewritten(self.body[row], texts, self._section[row], added)
-            for row, texts in by_row.items()
-            if row < self.rows
-        ]
-        if names := [name for name, _ in changes.added_columns]:
-            edits += [self._renamed(header, names) for header in self.sections.headers]
-        usual = {
-            section: int(np.median(cells.widths[self.body[self._section == section]]))
-            for section in np.unique(self._section).tolist()
-        }
-        for number, after in enumerate(changes.after.tolist()):
-            section = self._section[max(after, 0)]
-            width = max(usual[section], (self._widths[section] + added) * bool(added))
-            line = self._line([], by_row[self.rows + number], section, width)
-            at = cells.start_of(self.body[after] + 1 if after >= 0 else self.body[0])
-            edits.append((at, at, line + self.ending))
-        pieces, done = [], 0
-        for start, stop, text in sorted(edits, key=lambda edit: edit[:2]):
-            pieces += [cells.data[done:start], text.encode()]
-            done = stop
-        data = b"".join([*pieces, cells.data[done:]]).removesuffix(self.unfinished.encode())
-        return data.decode().encode(self.encoding)

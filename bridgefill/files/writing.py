@@ -16,6 +16,7 @@ from bridgefill.files.arrow_table import ArrowTable, csv_bytes, parquet_bytes
 from bridgefill.files.columns import ANNOTATIONS
 from bridgefill.files.interpret import interpret
 from bridgefill.files.reading import Reading
+from bridgefill.files.splicing import Splicer
 from bridgefill.files.table import Assignment, Changes, Table
 from bridgefill.files.text_table import TextTable
 from bridgefill.files.times import NO_TIME
@@ -155,7 +156,7 @@ def render(reading: Reading, edits: Edits, path: Path) -> bytes:
         )
     else:
         assert isinstance(table, TextTable)
-        data = table.render(changes)
+        data = Splicer(table).render(changes)
         if is_parquet(path):
             data = parquet_bytes(
                 _typed_table(interpret(TextTable(data, table.options), table.options, partial=True))
