@@ -13,7 +13,7 @@ import numpy as np
 
 from bridgefill.record import Bools, Floats, Gaps, Ints
 from bridgefill.screening.findings import Fault
-from bridgefill.screening.model import Alone, Track
+from bridgefill.screening.model import DROPOUT, Alone, Track
 from bridgefill.screening.sudden import LONGEST_PATCH, OPEN_T
 from bridgefill.screening.witnesses import CONFIRMING_T, Witnesses
 
@@ -25,7 +25,9 @@ _DRIFT_T, _DRIFT_T_AT_A_GAP = 10.0, 4.0
 # A leg's t without witnesses. It keeps the blame off a steady channel whose witness drifts.
 _ALONE_T = 2.0
 # In daily swings. Smaller departures are weather.
-_SMALLEST_DRIFT, _SMALLEST_AT_AN_EDGE = 0.75, 0.3
+_SMALLEST_DRIFT, _SMALLEST_AT_AN_EDGE = 1.25, 0.3
+# A drift is this many standard deviations of the readings around it. A sine's swing is under 3.
+_STANDS_OUT = 4.5
 # A peak is the furthest point of this many readings on either side.
 _PEAK_OF = 6
 
@@ -45,7 +47,7 @@ class _Peaks(NamedTuple):
     """(peaks, 2, legs): how far the peak lies beyond those."""
 
 
-def excursions(track: Track, hidden: Bools, witnesses: Witnesses) -> list[Fault]:
+def excursions(track: Track, hidden: Bools, witnesses: Witnesses, day: int) -> list[Fault]:
     """Drifts that come back. `hidden` marks the slots of the faults that are known so far."""
     slots = track.slots
     if len(slots) < 4 * _PEAK_OF or not len((peaks := _peaks(track, hidden, witnesses)).reading):
@@ -53,22 +55,47 @@ def excursions(track: Track, hidden: Bools, witnesses: Witnesses) -> list[Fault]
     ends, size, t = _best_legs(track, peaks, witnesses)
     before, peak, after = slots[ends[:, 0]], slots[peaks.reading], slots[ends[:, 1]]
     at_a_gap = track.gaps_up_to[after] > track.gaps_up_to[before]
-    bar = np.where(at_a_gap | witnesses.down(before, peak, after), _DRIFT_T_AT_A_GAP, _DRIFT_T)
+    relied_on = witnesses.down(before, peak, after)
+    bar = np.where(at_a_gap | relied_on, _DRIFT_T_AT_A_GAP, _DRIFT_T)
     guilty = (t.mean(axis=1) > bar) & (t.min(axis=1) > 0.6 * bar)
     guilty |= peaks.suspect & (t.max(axis=1) > OPEN_T) & (t.min(axis=1) > 1)
     # With one leg much the longer, it would be a step with some weather beside it.
     guilty &= size.min(axis=1) > np.maximum(peaks.smallest, size.max(axis=1) / 2)
+    # Hiding the readings around a dropout gives it up, which only a neighbour's fill is worth.
+    inside = track.gaps_up_to[slots[ends + np.array([1, -1])]]
+    guilty &= relied_on | (inside[:, 0] == inside[:, 1])
+    guilty &= ~_is_routine(track, slots[np.c_[ends[:, 0], peaks.reading, ends[:, 1]]], day)
     for leg in (before, peak), (peak, after):
         guilty &= witnesses.largest_move(*leg) < CONFIRMING_T
 
     faults, taken, departure = [], np.zeros(len(slots), bool), size.mean(axis=1)
     for index in np.flatnonzero(guilty)[np.argsort(-departure[guilty].round(6), kind="stable")]:
         first, stop = ends[index, 0] + 1, ends[index, 1]
-        if not taken[first - 1 : stop + 1].any():
+        if not taken[first - 1 : stop + 1].any() and _stands_out(
+            track, first, stop, departure[index]
+        ):
             taken[first:stop] = True
             size = peaks.sign[index] * departure[index]
             faults.append(track.fault(first, stop, "drift" if stop - first > 3 else "spike", size))
     return faults
+
+
+def _stands_out(track: Track, first: int, stop: int, size: float) -> bool:
+    """One swing of a vibration is no drift: the readings on either side swing as far."""
+    count = min(stop - first, _LEGS[-1] // 4)
+    sides = track.readings[max(first - count, 0) : first], track.readings[stop : stop + count]
+    return bool(np.sqrt(sum(np.var(side) for side in sides) / 2) < size / _STANDS_OUT)
+
+
+def _is_routine(track: Track, corners: Ints, day: int) -> Bools:
+    """Whether both legs were there a day before or after too, as when the sun finds a sensor.
+    `corners` are the slots of each drift's start, peak and end."""
+    legs, before, after = (
+        np.diff(np.interp(corners + offset, track.slots, track.readings))
+        for offset in (0, -day, day)
+    )
+    again = (np.abs(np.array([before, after]) - legs) < np.abs(legs) / 2).all(axis=2).any(axis=0)
+    return again & (np.ptp(corners, axis=1) < day)
 
 
 def _highest_nearby(level: Floats) -> Bools:
@@ -92,7 +119,8 @@ def _peaks(track: Track, hidden: Bools, witnesses: Witnesses) -> _Peaks:
 
     # No leg goes on beyond a gap: readings that agree across it are what it must be filled from.
     # And a leg from an edge is short, lest the weather should excuse a step in the gap.
-    firsts = np.r_[1, np.flatnonzero(after_a_gap), len(slots) - 1]
+    apart = np.diff(slots, prepend=slots[0]) > (DROPOUT + 1) * model.spacing
+    firsts = np.r_[1, np.flatnonzero(after_a_gap & apart), len(slots) - 1]
     stretch = firsts[1:-1].searchsorted(reading, "right")
     longest = np.where(edge, LONGEST_PATCH, _LEGS[-1])
     earliest = np.maximum(firsts[stretch] - 1, reading - longest)[:, None, None]
@@ -126,18 +154,31 @@ def _best_legs(track: Track, peaks: _Peaks, witnesses: Witnesses) -> tuple[Ints,
     return peaks.ends[chosen], size[chosen], (size / deviation)[chosen]
 
 
+def widened(drift: Fault, gaps: Gaps) -> Fault:
+    """A drift begins too gently to be timed. So where it begins or ends within one of the `gaps`
+    of its witnesses, more of that gap is given up: by half the drift's length at most."""
+    more = (drift.stop - drift.start) // 2
+    start = gaps.start[(gaps.start < drift.start) & (gaps.stop > drift.start)].min(
+        initial=drift.start
+    )
+    stop = gaps.stop[(gaps.start < drift.stop) & (gaps.stop > drift.stop)].max(initial=drift.stop)
+    return drift._replace(
+        start=int(max(start, drift.start - more)), stop=int(min(stop, drift.stop + more))
+    )
+
+
 def departures(
     channel: int, model: Alone, level: Floats, gaps: Gaps, witnesses: Witnesses
 ) -> list[Fault]:
     """Drifts that do not come back, during the `gaps` of witnesses. When a witness returns, it
     shows whether the channel kept company with it. There is a `level` for each slot."""
     before, after = gaps.start - 1, gaps.stop
-    move, smallest = level[after] - level[before], _SMALLEST_DRIFT * model.swing
+    # The lesser of two moves, since a spike at one end is no drift.
+    moves = np.array([level.take(after + k, mode="clip") - level[before - k] for k in (0, 1)])
+    move = np.where(np.abs(moves[1]) < np.abs(moves[0]), moves[1], moves[0])
+    smallest = _SMALLEST_DRIFT * model.swing
     usual = np.sqrt(model.variance_over(after - before))
-    unread = np.cumsum(np.isnan(level))  # a move across a gap of its own is judged as a step
-    odd = (np.abs(move) > np.maximum(smallest, _DRIFT_T_AT_A_GAP * usual)) & (
-        unread[after] == unread[before]
-    )
+    odd = np.abs(move) > np.maximum(smallest, _DRIFT_T_AT_A_GAP * usual)
     before, after, move = before[odd], after[odd], move[odd]
     expected, variance = witnesses.explain(before, after)
     size = move - expected

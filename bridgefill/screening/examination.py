@@ -93,18 +93,31 @@ class Examination:
     def _hide_drifts(self, unspiked: Floats) -> None:
         """`unspiked` still has its steps, since a drift may end with one."""
         missing, found = np.isnan(self._series.values), Findings()
-        hidden = np.isnan(unspiked) & ~missing
-        for track in self._tracks(unspiked):
-            witnesses = self._witnesses(track.channel)
-            found.faults += drift.excursions(track, hidden[:, track.channel], witnesses)
-        found.correct(self._levels)
+        hidden, day = np.isnan(unspiked) & ~missing, round(self._series.day)
         gaps = Gaps.find(missing)
         gaps = gaps[
             (gaps.start > 0) & (gaps.stop < len(missing)) & (gaps.length >= _SHORTEST_DRIFT)
         ]
+
+        def while_reading(channel: int, witnesses: Witnesses) -> Gaps:
+            """The witnesses' gaps in which a channel has none of its own."""
+            theirs = gaps[np.isin(gaps.channel, witnesses.channels)]
+            unread = np.cumsum(np.isnan(self._levels[:, channel]))
+            return theirs[unread[theirs.stop] == unread[theirs.start - 1]]
+
+        for track in self._tracks(unspiked):
+            witnesses = self._witnesses(track.channel)
+            for fault in drift.excursions(track, hidden[:, track.channel], witnesses, day):
+                gradual = fault.kind == "drift"
+                found.faults.append(
+                    drift.widened(fault, while_reading(track.channel, witnesses))
+                    if gradual
+                    else fault
+                )
+        found.correct(self._levels)
         for channel in self._modelled if len(gaps) else ():
             witnesses, level = self._witnesses(channel), self._levels[:, channel]
-            theirs = gaps[np.isin(gaps.channel, witnesses.channels)]
+            theirs = while_reading(channel, witnesses)
             found.faults += drift.departures(
                 channel, self._alone[channel], level, theirs, witnesses
             )

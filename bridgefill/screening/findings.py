@@ -24,6 +24,7 @@ _ONE_SPELL_OF_UNITS = 12
 
 STEP = "the level steps across it, as when a sensor is re-zeroed; --trust steps overrides"
 UNITS = "the channel reads in other units beside it; --trust steps overrides"
+DRIFT = "the readings around it drift away from the other channels; --trust spikes overrides"
 NEW_ZERO = "the sensor was re-zeroed, and no reading tells the new zero"
 
 
@@ -129,9 +130,12 @@ class Screened:
 
     def mask(self, family: str) -> Bools:
         """The readings that were hidden as "spikes" or as "stuck"."""
+        return self._hidden(FAMILIES[family])
+
+    def _hidden(self, kinds: tuple[FaultKind, ...]) -> Bools:
         flags = np.zeros(self.series.values.shape, bool)
         for channel, start, stop, kind, _ in self.findings.faults:
-            if kind in FAMILIES[family]:
+            if kind in kinds:
                 flags[start:stop, channel] = True
         return flags & ~np.isnan(self.measured.values)
 
@@ -165,7 +169,14 @@ class Screened:
         left = {NEW_ZERO: self._at_an_unknown_zero(gaps)}
         if self.hindsight:
             left |= {UNITS: self._touches(gaps, "units", reach=1), STEP: self.spans_a_step(gaps)}
+            left[DRIFT] = self._amid_a_drift(gaps)
         return left
+
+    def _amid_a_drift(self, gaps: Gaps) -> Bools:
+        """Such a fill would match neither the readings beside it nor, if they are right, the truth."""
+        drifting = self._hidden(("drift",))
+        before, after = np.maximum(gaps.start - 1, 0), np.minimum(gaps.stop, len(drifting) - 1)
+        return drifting[before, gaps.channel] & drifting[after, gaps.channel]
 
     def _at_an_unknown_zero(self, gaps: Gaps) -> Bools:
         """After a declared re-zeroing, only a reading can tell the new zero."""

@@ -21,6 +21,8 @@ _RARE = 1e-7
 _RARE_BESIDE_A_GAP = 1e-3
 # In usual changes: a larger jump into a run shows that its first reading is false too.
 _ORDINARY_JUMP = 4.0
+# A stuck run is this many times as long as the runs on either side, bar the longest.
+_RUNS_AROUND, _OVER_RUNS_AROUND = 6, 2.5
 
 
 class Repeats(NamedTuple):
@@ -32,8 +34,8 @@ class Repeats(NamedTuple):
     floor: float
     ceiling: float
     """Values at which it may rest for any time, as sunshine does at night; or NaN."""
-    digit: float
-    ordinary_jump: float
+    usual_jump: float
+    """The standard deviation of the changes between runs."""
 
 
 def _equal_runs(readings: Floats) -> tuple[Ints, Ints]:
@@ -54,26 +56,25 @@ def _dwell(readings: Floats, digit: float) -> int:
 def learn_repeats(signal: Floats) -> Repeats:
     readings = signal[~np.isnan(signal)]
     if len(readings) < 2 or len((runs := _equal_runs(readings))[0]) < 8:
-        return Repeats(np.inf, np.inf, np.nan, np.nan, 0.0, np.inf)
+        return Repeats(np.inf, np.inf, np.nan, np.nan, np.inf)
     length, value = runs[1] - runs[0], readings[runs[0]]
     jumps = np.abs(np.diff(value))
-    ordinary = _ORDINARY_JUMP * spread(jumps)
+    usual = spread(jumps)
     larger_jump = np.maximum(np.r_[0, jumps], np.r_[jumps, 0])
     chance = min((np.count_nonzero(length > 1) + 1) / (len(length) + 2), 0.5)
-    dwell = _dwell(readings, digit := quantile(jumps, 0.1))
+    dwell = _dwell(readings, quantile(jumps, 0.1))
     rests = []
     for sign in (-1, 1):
         end = sign * quantile(sign * readings, 0.99)
         visits = (value == end) & (length > 2)
-        gentle = visits.sum() > 1 and quantile(larger_jump[visits], 0.5) <= ordinary
+        gentle = visits.sum() > 1 and quantile(larger_jump[visits], 0.5) <= _ORDINARY_JUMP * usual
         rests.append(end if gentle else np.nan)
     return Repeats(
         max(1 + np.log(_RARE) / np.log(chance), 4 * dwell),
         max(1 + np.log(_RARE_BESIDE_A_GAP) / np.log(chance), 2 * dwell),
         rests[0],
         rests[1],
-        digit,
-        ordinary,
+        usual,
     )
 
 
@@ -82,21 +83,22 @@ def stuck_runs(channel: int, signal: Floats, repeats: Repeats, hindsight: bool) 
     slots = np.flatnonzero(~np.isnan(signal))
     readings = signal[slots]
     first, stop = _equal_runs(readings)
-    may_stick = stop - first > 2
-    may_stick[may_stick] = ~np.isin(readings[first[may_stick]], [repeats.floor, repeats.ceiling])
-    first, stop = first[may_stick], stop[may_stick]
+    length = stop - first
+    suspects = np.flatnonzero(length > 2)
+    suspects = suspects[~np.isin(readings[first[suspects]], [repeats.floor, repeats.ceiling])]
+    first, stop = first[suspects], stop[suspects]
     if not len(first):
         return []
     if hindsight:
         gaps = gaps_up_to(signal, usual_spacing(slots))[np.r_[0, slots, len(signal)]]
         beside = gaps[stop + 1] > gaps[first]
         jumps = np.abs(np.diff(readings, prepend=np.inf, append=np.inf))
-        # A run that the channel creeps into and out of hid no movement.
-        moved = np.maximum(jumps[first], jumps[stop]) > 1.5 * repeats.digit
-        longest = np.where(moved, repeats.longest, np.inf)
+        # In a calm spell, such as a held load, the runs around are long too.
+        around = np.pad(length, _RUNS_AROUND)[suspects[:, None] + np.arange(2 * _RUNS_AROUND + 1)]
+        longest = np.maximum(_OVER_RUNS_AROUND * np.sort(around, axis=1)[:, -3], repeats.longest)
         stuck = stop - first > np.where(beside, repeats.longest_beside_a_gap, longest)
         # A sensor that froze took its first reading soundly. One that wrote a code did not.
-        first = first + (~beside & (jumps[first] <= repeats.ordinary_jump))
+        first = first + (jumps[first] <= np.where(beside, 1, _ORDINARY_JUMP) * repeats.usual_jump)
     else:
         stuck = stop - first > repeats.longest
         first = first + int(min(repeats.longest, len(slots)))

@@ -95,6 +95,11 @@ class Track(NamedTuple):
         stop = self.slots[change] if change < len(self.slots) else len(self.gaps_up_to)
         return Doubt(self.channel, int(start), int(stop), float(size * self.model.scale))
 
+    def despiked(self) -> Floats:
+        """The median of each reading and the two beside it."""
+        before, after = np.roll(self.readings, 1), np.roll(self.readings, -1)
+        return np.clip(self.readings, np.minimum(before, after), np.maximum(before, after))
+
     def changes(self) -> tuple[Floats, Floats]:
         """The changes that `Shocks` takes, and the variances of their moves."""
         variance = self.model.variance_over(np.diff(self.slots))

@@ -7,8 +7,8 @@ import numpy as np
 from bridgefill.record import Array, Floats
 
 # Quantiles of the size of a standard normal variable.
-MEDIAN_SIZE, _UPPER_SIZE = 0.6745, 1.96
-# How far real tails may raise a spread above what its median implies. More would excuse faults
+_SIZE_50, _SIZE_80, _SIZE_95 = 0.6745, 1.28, 1.96
+# How far real tails may raise a spread above what the common changes imply. More would excuse faults
 # that recur; less would accuse a channel that is calm by night and busy by day.
 _HEAVIEST_TAILS = 3.0
 # Rows further than this many standard deviations out count for less and less.
@@ -23,15 +23,16 @@ def quantile(values: Floats, share: float) -> float:
 
 
 def spread(changes: Floats) -> float:
-    """A standard deviation that covers 95% of the changes, unless that many are faults."""
+    """A standard deviation that covers 95% of the changes, unless that many are faults. What a
+    fifth of the changes do is never taken for faults, but for the channel's nature."""
     sizes = np.abs(changes)
-    typical = quantile(sizes, 0.5) / MEDIAN_SIZE
-    return float(np.clip(quantile(sizes, 0.95) / _UPPER_SIZE, typical, _HEAVIEST_TAILS * typical))
+    typical = max(quantile(sizes, 0.5) / _SIZE_50, quantile(sizes, 0.8) / _SIZE_80)
+    return float(np.clip(quantile(sizes, 0.95) / _SIZE_95, typical, _HEAVIEST_TAILS * typical))
 
 
 def _weights(distances: Floats) -> Floats:
-    usual = quantile(distances, 0.5) / MEDIAN_SIZE
-    return 1 / np.maximum(distances / (_FULL_WEIGHT_WITHIN * usual + 1e-300), 1) ** 4
+    limit = _FULL_WEIGHT_WITHIN * quantile(distances, 0.5) / _SIZE_50 + 1e-300
+    return (limit / np.maximum(distances, limit)) ** 4
 
 
 def regression(design: Floats, response: Floats) -> Floats:
@@ -52,7 +53,8 @@ def scatter(rows: Floats) -> Floats:
     ridge = (1e-5 + (width / count) ** 2) * np.eye(width)
     squares = (rows**2).sum(axis=1)
     for _ in range(_REWEIGHTINGS):
-        weights = 1 / np.maximum(squares / (2 * quantile(squares, 0.5) + 1e-300), 1) ** 2
+        limit = 2 * quantile(squares, 0.5) + 1e-300
+        weights = (limit / np.maximum(squares, limit)) ** 2
         moments = (rows.T * weights) @ rows / weights.sum() + ridge
         squares = np.einsum("ij,ij->i", rows @ np.linalg.inv(moments), rows)
     return moments

@@ -19,19 +19,24 @@ _VOID = 1.5
 # Changes this many times larger than usual are in other units; so are those this many times
 # smaller, which takes more since a calm night comes close.
 _LARGER_UNITS, _SMALLER_UNITS = 6.0, 18.0
-_FEWEST_CHANGES = 8
+# To measure a stretch, and to tell other units from a short spell of noise.
+_FEWEST_CHANGES, _FEWEST_READINGS = 8, 36
 
 
 def noisy_spells(track: Track, witnesses: Witnesses) -> Findings:
     """Stretches in which the readings leap up and down while the witnesses are calm."""
     found, slots, after_a_gap = Findings(), track.slots, track.across_a_gap[:-1]
-    changes = np.where(after_a_gap, 0, np.diff(track.readings, prepend=track.readings[:1]))
+    adjacent = np.diff(slots, prepend=slots[0]) <= 1.5 * track.model.spacing
+    changes = np.where(adjacent, np.diff(track.readings, prepend=track.readings[0]), 0)
     # Some channels, such as sunshine among clouds, are often noisy.
     t = np.abs(changes) / max(quantile(np.abs(changes), 0.95) / 2, 1)
     marks = np.flatnonzero((t > OPEN_T) | after_a_gap)
     first, stop = runs(np.diff(marks) <= _LEAPS_WITHIN)
     leaps_up_to = np.r_[0, np.cumsum(~after_a_gap[marks])]
     enough = leaps_up_to[stop + 1] - leaps_up_to[first] >= _LEAPS_AT_A_GAP
+    enough &= (
+        _LEAPS_WITHIN * (leaps_up_to[stop + 1] - leaps_up_to[first]) >= marks[stop] - marks[first]
+    )
     for begin, end in zip(marks[first[enough]].tolist(), marks[stop[enough]].tolist()):
         leaps = begin + np.flatnonzero(t[begin : end + 1] > OPEN_T)
         if after_a_gap[[begin, end]].any():
@@ -66,11 +71,15 @@ def other_units(channel: int, signal: Floats, model: Alone) -> Findings:
     sound = [each for each in common if not _is_foreign(_ratio(changes[level[1:] == each]))]
     stretches = list(zip(*runs(~np.isin(level, sound)))) if sound else []
     ratios = np.array([_ratio(changes[first : stop - 1]) for first, stop in stretches])
-    proven = [readings[slice(*s)] for s, ratio in zip(stretches, ratios) if _is_foreign(ratio)]
-    if not proven:
+    proven = [stretch for stretch, ratio in zip(stretches, ratios) if _is_foreign(ratio)]
+    # Sunshine also leaves a quiet level for a busy one, but no faster than it goes on to change.
+    jumps = np.r_[0, changes, 0]
+    abrupt = [jumps[[a, b]].max() > OPEN_T * _ratio(changes[a : b - 1]) for a, b in proven]
+    if 2 * sum(abrupt) <= len(proven) or sum(b - a for a, b in proven) < _FEWEST_READINGS:
         return Findings()
     # A sensor may switch to and fro, in stretches too short to prove anything by themselves.
-    low, high = min(map(np.min, proven)), max(map(np.max, proven))
+    foreign = np.concatenate([readings[first:stop] for first, stop in proven])
+    low, high = foreign.min(), foreign.max()
     ratio = float(np.median([ratio for ratio in ratios if _is_foreign(ratio)]))
     return Findings(
         [

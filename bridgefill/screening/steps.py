@@ -64,7 +64,7 @@ def _fades(changes: Changes, change: int, size: float) -> bool:
     usual = np.sqrt(model.variance_over(np.array([_LASTING * model.spacing]))[0] + 1)
     for side in slice(max(change - _LASTING, 0), change), slice(change, change + _LASTING + 1):
         moved = changes.unexplained[side][~(changes.free[side] | changes.apart[side])].sum()
-        if -np.sign(size) * moved > max(abs(size) / 2, OPEN_T * usual):
+        if -np.sign(size) * moved > max(0.75 * abs(size), OPEN_T * usual):
             return True
     return False
 

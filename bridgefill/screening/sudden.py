@@ -120,14 +120,28 @@ def _patch_odds(length: Ints, swings: Floats, at_a_gap: Bools) -> Floats:
 
 def _may_end(changes: Changes, at: Ints, other: Ints, size: Floats, unrest: Floats) -> Bools:
     """A patch ends as suddenly as it began, or unseen; and at the first chance that it has."""
-    back = -np.sign(changes.shocks.score[at]) * changes.unexplained[other]
+    # The edge of a lone spike cannot end a longer patch.
+    steady = np.diff(changes.track.despiked(), prepend=0, append=0) - changes.measured
+    returns = changes.unexplained[other] + np.where(
+        np.abs(other - at) > USUAL_PATCH, steady[other], 0
+    )
+    back = -np.sign(changes.shocks.score[at]) * returns
     sudden = back > SMALLEST_JUMP * unrest
     ends = (sudden & (back > np.abs(size) / 2)) | changes.apart[other] | changes.free[other]
     undone = sudden & (back > np.abs(changes.unexplained[at]) / 2) & ~changes.apart[other]
-    barrier = (undone | changes.free[other]) & (other != at)
-    passed = np.cumsum(barrier, axis=1)
+    # Only a short one may lie on both sides of a gap.
+    short = np.abs(other - at) <= 2 * USUAL_PATCH
+    ends &= short | ~_lies_between(changes.across_a_gap[other] & changes.apart[other])
+    return ends & ~_lies_between(undone | changes.free[other])
+
+
+def _lies_between(flags: Bools) -> Bools:
+    """For each column, whether one is flagged between it and the middle one."""
+    flags = flags & (np.arange(flags.shape[1]) != LONGEST_PATCH)
+    passed = np.cumsum(flags, axis=1)
     passed -= passed[:, [LONGEST_PATCH]]
-    return ends & (np.where(other > at, passed - barrier, passed) == 0)
+    passed[:, LONGEST_PATCH:] -= flags[:, LONGEST_PATCH:]
+    return passed != 0
 
 
 def _without_echoes(shocks: list[_Shock], track: Track) -> list[_Shock]:
@@ -159,7 +173,7 @@ def _hide(patch: _Shock, changes: Changes, found: Findings) -> None:
     track = changes.track
     found.faults.append(track.fault(patch.first, patch.stop, "spike", patch.size))
     # Where a patch ends in a gap, the far side may be too far to say that it was no step.
-    for end in (patch.first, patch.stop) if patch.stop - patch.first > _SPIKE else ():
-        against_a_step = abs(patch.size) * np.sqrt(changes.shocks.information[end])
-        if changes.across_a_gap[end] and against_a_step < OPEN_T:
-            found.doubts.append(track.doubt(end, patch.size))
+    information = changes.shocks.information[[patch.first, patch.stop]].min()
+    if patch.stop - patch.first > _SPIKE and abs(patch.size) * np.sqrt(information) < OPEN_T:
+        gaps = patch.first + np.flatnonzero(changes.across_a_gap[patch.first : patch.stop + 1])
+        found.doubts += [track.doubt(gap, patch.size) for gap in gaps.tolist()]

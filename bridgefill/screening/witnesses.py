@@ -22,6 +22,8 @@ WITNESSES = 8
 # What shows this clearly in a witness too is an event, not a fault.
 CONFIRMING_T = 5.0
 _DEGREES_OF_FREEDOM = 4
+# In daily swings: a smaller move in a witness is everyday, however quick, and confirms nothing.
+_TELLING_MOVE = 0.5
 # Changes this alike come from one sensor, such as a gauge's frequency and its strain.
 _TWINS = 0.998
 
@@ -145,8 +147,9 @@ class Witnesses:
         variances = np.reshape(
             [m.variance_over(after - before) for m in self._models], (len(self._models), len(after))
         )
-        t = np.abs(self._moves(before, after)) / np.sqrt(variances.T)
-        return np.nan_to_num(t).max(axis=1, initial=0)
+        moves = np.abs(self._moves(before, after))
+        large = moves > [_TELLING_MOVE * model.swing for model in self._models]
+        return np.where(large, moves / np.sqrt(variances.T), 0).max(axis=1, initial=0)
 
     def confirm(self, slots: Ints, t: Floats, reach: tuple[int, ...]) -> Bools:
         """Whether a witness jumped too. Small jumps often coincide, so a large t asks more."""
