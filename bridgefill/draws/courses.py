@@ -64,8 +64,8 @@ class Courses:
                     era, np.nan_to_num(half_width[cells]), known, count
                 )
                 centre = self._centre(era, expected[cells], vibrating)
-            drawn = centre + screened.zero_of(era) + errors
-            courses[:, cells] = self._as_read(era, drawn, screened.measured[known])
+            drawn = screened.as_measured(era, centre) + errors
+            courses[:, cells] = self._as_read(era, drawn, self.prepared.raw[known])
         return courses
 
     def _eras(self, gaps: Gaps) -> Iterator[tuple[Bools, slice]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from bridgefill.channels.kinds import Kinds
@@ -25,7 +25,7 @@ class Prepared(NamedTuple):
 
     def interval(self, gaps: Gaps, value: Floats, half_width: Floats, forward: bool) -> Floats:
         """(3, cells): value, lower and upper, on the sensor's own zero and within its bounds."""
-        value = value + self.screened.zero_of(gaps)
+        value = self.screened.as_measured(gaps, value)
         lower, upper = value - half_width, value + half_width
         return self.preparation.kinds.interval(self.raw, gaps, value, lower, upper, forward)
 
@@ -48,7 +48,7 @@ class Preparation:
         screened = screen(self.kinds.encode(series), not forward, {*self.trust, *trust})
         # Encoding drops an angle's or a total's readings outside its range. They are faults too.
         screened.findings.faults += out_of_range(series)
-        return Prepared(series, replace(screened, measured=series), self)
+        return Prepared(series, screened, self)
 
     def store(self) -> dict[str, Part]:
         screen = self.screen.arrays() if self.screen else {}

@@ -61,7 +61,7 @@ def excursions(track: Track, hidden: Bools, witnesses: Witnesses, day: int) -> l
     guilty |= peaks.suspect & (t.max(axis=1) > OPEN_T) & (t.min(axis=1) > 1)
     # With one leg much the longer, it would be a step with some weather beside it.
     guilty &= size.min(axis=1) > np.maximum(peaks.smallest, size.max(axis=1) / 2)
-    # Hiding the readings around a dropout gives it up, which only a neighbour's fill is worth.
+    # Hiding the readings around a dropout widens its interval: only another's fill is worth that.
     inside = track.gaps_up_to[slots[ends + np.array([1, -1])]]
     guilty &= relied_on | (inside[:, 0] == inside[:, 1])
     guilty &= ~_is_routine(track, slots[np.c_[ends[:, 0], peaks.reading, ends[:, 1]]], day)

@@ -24,7 +24,6 @@ _ONE_SPELL_OF_UNITS = 12
 
 STEP = "the level steps across it, as when a sensor is re-zeroed; --trust steps overrides"
 UNITS = "the channel reads in other units beside it; --trust steps overrides"
-DRIFT = "the readings around it drift away from the other channels; --trust spikes overrides"
 NEW_ZERO = "the sensor was re-zeroed, and no reading tells the new zero"
 
 
@@ -135,9 +134,10 @@ class Screened:
     def _hidden(self, kinds: tuple[FaultKind, ...]) -> Bools:
         flags = np.zeros(self.series.values.shape, bool)
         for channel, start, stop, kind, _ in self.findings.faults:
-            if kind in kinds:
-                flags[start:stop, channel] = True
-        return flags & ~np.isnan(self.measured.values)
+            if kind in kinds:  # an angle or a total has lost its readings out of range already
+                read = ~np.isnan(self.measured.values[start:stop, channel])
+                flags[start:stop, channel] |= read | (kind == "range")
+        return flags
 
     def zero_of(self, gaps: Gaps) -> Floats:
         """For each cell, what to add to its fill to put it back on the sensor's own zero."""
@@ -149,6 +149,19 @@ class Screened:
             own = channels == channel
             zero[own] = _zeros(shifts, slots[own])
         return zero
+
+    def as_measured(self, gaps: Gaps, fills: Floats) -> Floats:
+        """The fills of the screened series, as the sensor would have read them: on its own zero.
+        A dropout amid drifting readings joins those, which stay in the file and may be right."""
+        fills, drifting = fills + self.zero_of(gaps), self._hidden(("drift",))
+        before, after = np.maximum(gaps.start - 1, 0), np.minimum(gaps.stop, len(drifting) - 1)
+        amid = drifting[before, gaps.channel] & drifting[after, gaps.channel]
+        amid &= (before < gaps.start) & (after == gaps.stop)
+        first, last = (
+            self.measured.values[end, gaps.channel][gaps.owner] for end in (before, after)
+        )
+        share = (gaps.cells[0] - before[gaps.owner]) / np.maximum(after - before, 1)[gaps.owner]
+        return np.where(amid[gaps.owner], first + share * (last - first), fills)
 
     def doubt_of(self, gaps: Gaps) -> Floats:
         """For each cell, the RMS error to allow for faults that could not be settled."""
@@ -169,14 +182,7 @@ class Screened:
         left = {NEW_ZERO: self._at_an_unknown_zero(gaps)}
         if self.hindsight:
             left |= {UNITS: self._touches(gaps, "units", reach=1), STEP: self.spans_a_step(gaps)}
-            left[DRIFT] = self._amid_a_drift(gaps)
         return left
-
-    def _amid_a_drift(self, gaps: Gaps) -> Bools:
-        """Such a fill would match neither the readings beside it nor, if they are right, the truth."""
-        drifting = self._hidden(("drift",))
-        before, after = np.maximum(gaps.start - 1, 0), np.minimum(gaps.stop, len(drifting) - 1)
-        return drifting[before, gaps.channel] & drifting[after, gaps.channel]
 
     def _at_an_unknown_zero(self, gaps: Gaps) -> Bools:
         """After a declared re-zeroing, only a reading can tell the new zero."""

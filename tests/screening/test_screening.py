@@ -138,6 +138,15 @@ def test_a_neighbour_that_drifts_during_a_gap_is_hidden(values, shape):
     assert {fault.channel for fault in result.faults} == {AIR}
 
 
+def test_a_dropout_amid_a_drift_joins_the_readings_beside_it(values):
+    values[START : START + 72, AIR] += 2.5 * SWING[AIR] * np.hanning(72)
+    values[START + 30, AIR] = np.nan
+    result = screened(values)
+    assert harm(result, AIR) < 0.4
+    fill = result.as_measured(Gaps.of([(AIR, START + 30, START + 31)]), np.zeros(1))
+    assert fill == pytest.approx(values[[START + 29, START + 31], AIR].mean())
+
+
 @pytest.mark.parametrize(("gain", "offset"), [(1000, 0), (10, 500), (0.001, 0)])
 def test_a_stretch_in_other_units_is_one_fault_and_its_gaps_are_left(values, gain, offset):
     values[:, BEARING] += 100
@@ -162,6 +171,12 @@ def test_vehicles_are_no_faults(channels):
     result = screened(values, step=1.0)
     assert np.mean(np.isnan(result.series.values) & ~np.isnan(values)) < 0.002
     assert not reasons(result, Gaps.find(np.isnan(values)))
+
+
+def test_a_burst_of_vibration_in_one_channel_is_no_drift(values):
+    ringing = np.sin(np.arange(200) / 3) * np.exp(-np.arange(200) / 80)
+    values[START - 40 : START + 160, STRAIN] += 2 * SWING[STRAIN] * ringing
+    assert not screened(values).mask("spikes")[START:STOP].any()
 
 
 def test_a_declared_rezeroing_is_measured_and_its_gap_filled_at_both_zeros(values):
