@@ -21,13 +21,13 @@ from bridgefill.screening.witnesses import CONFIRMING_T, Witnesses
 _LEGS = np.array([1, 2, 3, 4, 6, 9, 13, 18, 25, 35, 48, 68, 96, 136])
 # The mean t of both legs. It is lower in or beside a gap, where hiding sound readings costs a
 # fill a little and trusting false ones ruins it.
-_DRIFT_T, _DRIFT_T_AT_A_GAP = 10.0, 4.0
+_DRIFT_T, _LIKELY_T = 10.0, 4.0
 # A leg's t without witnesses. It keeps the blame off a steady channel whose witness drifts.
 _ALONE_T = 2.0
 # In daily swings. Smaller departures are weather.
-_SMALLEST_DRIFT, _SMALLEST_AT_AN_EDGE = 1.25, 0.3
+_LARGE, _SMALLEST_DRIFT, _SMALLEST_AT_AN_EDGE = 1.25, 0.6, 0.3
 # A drift is this many standard deviations of the readings around it. A sine's swing is under 3.
-_STANDS_OUT = 4.5
+_STANDS_OUT = 4.0
 # A peak is the furthest point of this many readings on either side.
 _PEAK_OF = 6
 
@@ -39,6 +39,8 @@ class _Peaks(NamedTuple):
     sign: Floats
     smallest: Floats
     """The least departure that would matter."""
+    edge: Bools
+    """Whether it is the last reading before a gap, or the first after one."""
     suspect: Bools
     """At the edge of a gap where faulty readings were hidden already, so less proof is needed."""
     ends: Ints
@@ -54,16 +56,16 @@ def excursions(track: Track, hidden: Bools, witnesses: Witnesses, day: int) -> l
         return []
     ends, size, t = _best_legs(track, peaks, witnesses)
     before, peak, after = slots[ends[:, 0]], slots[peaks.reading], slots[ends[:, 1]]
-    at_a_gap = track.gaps_up_to[after] > track.gaps_up_to[before]
-    relied_on = witnesses.down(before, peak, after)
-    bar = np.where(at_a_gap | relied_on, _DRIFT_T_AT_A_GAP, _DRIFT_T)
+    at_a_gap = peaks.edge & (track.gaps_up_to[after] > track.gaps_up_to[before])
+    # Beside a gap, during a witness's gap, and being large: each makes a fault likelier.
+    relied_on, large = witnesses.down(before, after), size.min(axis=1) > _LARGE * track.model.swing
+    bar = np.select(
+        [at_a_gap | relied_on & large, relied_on | large], [_LIKELY_T, _DRIFT_T], np.inf
+    )
     guilty = (t.mean(axis=1) > bar) & (t.min(axis=1) > 0.6 * bar)
     guilty |= peaks.suspect & (t.max(axis=1) > OPEN_T) & (t.min(axis=1) > 1)
     # With one leg much the longer, it would be a step with some weather beside it.
     guilty &= size.min(axis=1) > np.maximum(peaks.smallest, size.max(axis=1) / 2)
-    # Hiding the readings around a dropout widens its interval: only another's fill is worth that.
-    inside = track.gaps_up_to[slots[ends + np.array([1, -1])]]
-    guilty &= relied_on | (inside[:, 0] == inside[:, 1])
     guilty &= ~_is_routine(track, slots[np.c_[ends[:, 0], peaks.reading, ends[:, 1]]], day)
     for leg in (before, peak), (peak, after):
         guilty &= witnesses.largest_move(*leg) < CONFIRMING_T
@@ -71,20 +73,21 @@ def excursions(track: Track, hidden: Bools, witnesses: Witnesses, day: int) -> l
     faults, taken, departure = [], np.zeros(len(slots), bool), size.mean(axis=1)
     for index in np.flatnonzero(guilty)[np.argsort(-departure[guilty].round(6), kind="stable")]:
         first, stop = ends[index, 0] + 1, ends[index, 1]
-        if not taken[first - 1 : stop + 1].any() and _stands_out(
-            track, first, stop, departure[index]
-        ):
+        size = peaks.sign[index] * departure[index]
+        if not (taken[first - 1 : stop + 1].any() or _is_vibration(track, first, stop, size)):
             taken[first:stop] = True
-            size = peaks.sign[index] * departure[index]
             faults.append(track.fault(first, stop, "drift" if stop - first > 3 else "spike", size))
     return faults
 
 
-def _stands_out(track: Track, first: int, stop: int, size: float) -> bool:
-    """One swing of a vibration is no drift: the readings on either side swing as far."""
+def _is_vibration(track: Track, first: int, stop: int, size: float) -> bool:
+    """Whether the readings swing about as far beside a departure of this `size`, or within it."""
     count = min(stop - first, _LEGS[-1] // 4)
     sides = track.readings[max(first - count, 0) : first], track.readings[stop : stop + count]
-    return bool(np.sqrt(sum(np.var(side) for side in sides) / 2) < size / _STANDS_OUT)
+    course = np.sign(size) * track.readings[first:stop]
+    outline = np.minimum(np.maximum.accumulate(course), np.maximum.accumulate(course[::-1])[::-1])
+    scatter = max(*(np.std(side) for side in sides), np.sqrt(np.mean((outline - course) ** 2)))
+    return bool(scatter > abs(size) / _STANDS_OUT)
 
 
 def _is_routine(track: Track, corners: Ints, day: int) -> Bools:
@@ -130,14 +133,14 @@ def _peaks(track: Track, hidden: Bools, witnesses: Witnesses) -> _Peaks:
 
     smallest = np.where(edge, _SMALLEST_AT_AN_EDGE, _SMALLEST_DRIFT) * model.swing
     suspect = edge & (hidden[slot - 1] | hidden[slot + 1])
-    peaks = _Peaks(reading, sign, smallest, suspect, ends, moves)
+    peaks = _Peaks(reading, sign, smallest, edge, suspect, ends, moves)
     peaks = _Peaks(*(each[moves.max(axis=2).min(axis=1) > smallest] for each in peaks))
     slot = slots[peaks.reading]
     usual = np.sqrt(model.variance_over(np.abs(slots[peaks.ends] - slot[:, None, None])))
     odd_legs = peaks.moves > np.maximum(peaks.smallest[:, None, None], _ALONE_T * usual)
     odd = odd_legs.any(axis=2).sum(axis=1) >= np.where(peaks.suspect, 1, 2)
     # Away from a gap, only a witness can tell a drift from an event.
-    odd &= np.isin(peaks.reading, reading[edge]) | witnesses.reading(slot)
+    odd &= peaks.edge | witnesses.reading(slot)
     return _Peaks(*(each[odd] for each in peaks))
 
 
@@ -149,7 +152,8 @@ def _best_legs(track: Track, peaks: _Peaks, witnesses: Witnesses) -> tuple[Ints,
     expected, variance = (each.reshape(ends.shape) for each in explained)
     size = peaks.moves - peaks.sign[:, None, None] * [[1], [-1]] * expected
     deviation = np.sqrt(variance + 1 - track.model.noise_variance)
-    best = (size - 1.5 * deviation - 0.25 * np.log(_LEGS)).argmax(axis=2)
+    # The price of length: without it, a leg would run on for the sake of a little noise.
+    best = (size - 1.5 * deviation - (0.25 + 0.02 * size) * np.log(_LEGS)).argmax(axis=2)
     chosen = np.arange(len(best))[:, None], [0, 1], best
     return peaks.ends[chosen], size[chosen], (size / deviation)[chosen]
 
@@ -176,13 +180,13 @@ def departures(
     # The lesser of two moves, since a spike at one end is no drift.
     moves = np.array([level.take(after + k, mode="clip") - level[before - k] for k in (0, 1)])
     move = np.where(np.abs(moves[1]) < np.abs(moves[0]), moves[1], moves[0])
-    smallest = _SMALLEST_DRIFT * model.swing
+    smallest = _LARGE * model.swing
     usual = np.sqrt(model.variance_over(after - before))
-    odd = np.abs(move) > np.maximum(smallest, _DRIFT_T_AT_A_GAP * usual)
+    odd = np.abs(move) > np.maximum(smallest, _LIKELY_T * usual)
     before, after, move = before[odd], after[odd], move[odd]
     expected, variance = witnesses.explain(before, after)
     size = move - expected
     guilty = np.sign(move) * size > np.maximum(smallest, CONFIRMING_T * np.sqrt(variance))
-    guilty &= witnesses.largest_move(before, after) < _DRIFT_T_AT_A_GAP
+    guilty &= witnesses.largest_move(before, after) < _LIKELY_T
     rows = zip(*(each[guilty].tolist() for each in (before + 1, after, size * model.scale)))
     return [Fault(channel, start, stop, "drift", size) for start, stop, size in sorted(set(rows))]

@@ -8,7 +8,7 @@ from bridgefill.record import Array, Floats
 
 # Quantiles of the size of a standard normal variable.
 _SIZE_50, _SIZE_80, _SIZE_95 = 0.6745, 1.28, 1.96
-# How far real tails may raise a spread above what the common changes imply. More would excuse faults
+# How far real tails may raise a spread above what common changes imply. More would excuse faults
 # that recur; less would accuse a channel that is calm by night and busy by day.
 _HEAVIEST_TAILS = 3.0
 # Rows further than this many standard deviations out count for less and less.

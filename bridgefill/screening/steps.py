@@ -49,9 +49,10 @@ def found_steps(changes: Changes, jumps: list[int], rezeros: Ints, day: int) -> 
 
 def _is_large(changes: Changes, change: int, size: float) -> bool:
     slots, model = changes.track.slots, changes.track.model
-    smallest = _SMALLEST_STEP_IN_A_GAP if changes.across_a_gap[change] else SMALLEST_STEP
-    if abs(size) <= smallest * model.swing or not changes.apart[change]:
-        return abs(size) > smallest * model.swing
+    if not changes.apart[change]:
+        return abs(size) > SMALLEST_STEP * model.swing
+    if changes.across_a_gap[change] and abs(size) < _SMALLEST_STEP_IN_A_GAP * model.swing:
+        return False
     # Unseen, it may have been gradual: it must exceed the channel's storms of the same length.
     lag = int(np.clip((slots[change] - slots[change - 1]) / model.spacing, 1, len(slots) // 8 + 1))
     moved = np.cumsum(np.where(changes.free | changes.apart, 0, changes.measured))
@@ -74,8 +75,9 @@ def _is_routine(changes: Changes, change: int, day: int) -> bool:
     if day < 2 or changes.apart[change]:
         return False
     slot, jump = changes.track.slots[change], changes.measured[change]
-    others = changes.measured[changes.at([slot - day, slot + day])]
-    return bool(np.any(np.abs(others - jump) < abs(jump) / 2))
+    others = changes.at([slot - day, slot + day])
+    alike = np.abs(changes.measured[others] - jump) < abs(jump) / 2
+    return bool(np.any(alike & ~changes.apart[others]))
 
 
 def _rival_gaps(changes: Changes, change: int, size: float) -> list[int]:

@@ -124,11 +124,10 @@ class Witnesses:
         """Whether any witness has a level at each slot."""
         return np.asarray(np.isfinite(self._levels[slots[:, None], self.channels]).any(axis=1))
 
-    def down(self, before: Ints, during: Ints, after: Ints) -> Bools:
-        """Whether any witness that reads at one of the slots fails to at another."""
-        absent = np.isnan(
-            self._levels[np.array([before, during, after])[:, :, None], self.channels]
-        )
+    def down(self, before: Ints, after: Ints) -> Bools:
+        """Whether any witness has a gap for a good part of the time between each pair of slots."""
+        slots = np.linspace(before, after, 9).astype(int)
+        absent = np.isnan(self._levels[slots[:, :, None], self.channels])
         return (absent.any(axis=0) & ~absent.all(axis=0)).any(axis=1)
 
     def unrest(self, slots: Ints, reach: tuple[int, ...]) -> Floats:
