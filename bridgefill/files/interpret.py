@@ -18,7 +18,7 @@ from bridgefill.files.numbers import Parsed, is_number
 from bridgefill.files.options import ReadOptions
 from bridgefill.files.placing import place_rows
 from bridgefill.files.reading import Reading
-from bridgefill.files.sensors import align_sensors, find_sensors
+from bridgefill.files.sensors import align_sensors, find_sensors, out_of_phase
 from bridgefill.files.table import Table, tell_apart
 from bridgefill.files.time_column import read_times
 from bridgefill.files.times import NO_TIME, Times
@@ -115,21 +115,23 @@ def interpret(table: Table, options: ReadOptions, partial: bool = False) -> Read
         times = localise(times, options.timezone, sensors.of_row, table)
     instants, delays = align_sensors(times.instants, timed, sensors)
     columns, passed_over, tags = sort_columns(table, times, instants, timed, sensors, options)
-    read = np.zeros(table.rows, bool)
     for index, parsed in columns.items():
-        read |= ~np.isnan(parsed.values)
         _refuse_misspelt_numbers(table, index, parsed, timed)
-    _refuse_untimed_readings(table, times, timed, read)
+    read = np.array([~np.isnan(parsed.values) for parsed in columns.values()])
+    _refuse_untimed_readings(table, times, timed, read.any(axis=0))
     within_limit("columns", len(sensors.names) * len(columns))
+    origins = [(index, sensor) for sensor in range(len(sensors.names)) for index in columns]
+    if not sensors.columns and (loggers := out_of_phase(instants, timed, read)):
+        sensors, origins = loggers[0], list(zip(columns, loggers[1].tolist()))
+        instants, delays = align_sensors(times.instants, timed, sensors)
     interval = seconds(options.interval) if options.interval else None
     grid, slot_of_row, placed, times = place_rows(times, instants, sensors, columns, interval)
 
-    origins = [(index, sensor) for sensor in range(len(sensors.names)) for index in columns]
     within_limit("cells", len(grid.times) * len(origins), "check the clock, or split the file")
     values = np.full((len(origins), len(grid.times)), np.nan)
     codes, unread, conflicts, rows = [], [], set(), np.empty(0, np.int64)
     for channel, (index, sensor) in enumerate(origins):
-        if channel % len(columns) == 0:
+        if not channel or sensor != origins[channel - 1][1]:
             rows = np.flatnonzero((slot_of_row >= 0) & (sensors.of_row == sensor))
         own, slots = columns[index].values[rows], slot_of_row[rows]
         coded = np.zeros(len(own), bool) if options.keep_codes else logger_codes(own)

@@ -17,10 +17,12 @@ from bridgefill.record import Bools, Ints
 _SENSOR_NAME = re.compile(
     r"sensor|channel|tag|variable|gauge|point|name|field|param|^id$|测点|传感器", re.I
 )
+_MOST_LOGGERS = 20
+_FEWEST_ROWS = 10
 
 
 class Sensors(NamedTuple):
-    """Wide form is the case of one sensor, with no column."""
+    """Wide form has no column, and one sensor unless it joins loggers that are out of phase."""
 
     columns: list[int]
     names: list[str]
@@ -67,7 +69,7 @@ def find_sensors(
 
     apart, every = told_apart(found) if found.columns else len(moments), range(len(table.names))
     named = [i for i in every if _SENSOR_NAME.search(table.names[i]) and len(table.names) < 12]
-    repeated = apart < 0.8 * len(moment)
+    repeated = apart < 0.99 * len(moment)
     worded = {
         index: table.numbers(index).unread[timed].mean() > 0.9
         for index in dict.fromkeys([*named, *(every if repeated else ())])
@@ -85,8 +87,12 @@ def find_sensors(
             worded[index]
             or pairs > (0.1 if index in named else 0.6) * len(moments) * len(sensors.names)
         )
-        in_turns = not found.columns and worded[index] and index in named
-        if telling or (in_turns and _take_turns(wall, timed, sensors)):
+        # A slow sensor among a fast one's rows adds few pairs, but its rows are scattered.
+        slower = len(moment) - np.bincount(sensors.of_row[timed]).max()
+        likely = (
+            worded[index] and not found.columns and (index in named or pairs - apart > slower / 2)
+        )
+        if telling or (likely and _take_turns(wall, timed, sensors)):
             found, apart = sensors, pairs
     within_limit("columns", len(found.names), "each sensor in long form is one; split the file")
     return found
@@ -97,15 +103,48 @@ def _can_name(kind: pa.DataType) -> bool:
 
 
 def _take_turns(wall: Ints, timed: Bools, sensors: Sensors) -> bool:
-    """Whether the sensors take turns, each with a stamp of its own."""
+    """Whether the sensors' rows are mixed in time, rather than one taking over from another."""
     turns = sensors.of_row[timed][np.argsort(wall[timed], kind="stable")]
-    return bool(np.mean(np.diff(turns) != 0) > 0.7)
+    slower = len(turns) - np.bincount(turns).max()
+    return bool(np.count_nonzero(np.diff(turns)) > 0.7 * min(len(turns) - 1, 2 * slower))
+
+
+def out_of_phase(instants: Ints, timed: Bools, read: Bools) -> tuple[Sensors, Ints] | None:
+    """In a wide table joined from loggers that never read at the same time, each logger is like a
+    sensor in long form. `read` is (columns, rows); returns the loggers, and each column's."""
+    read, of_row, of_column = read & timed, np.full(len(timed), -1), np.zeros(len(read), np.int64)
+    count, free = 0, read.sum(axis=1)
+    while free.any():
+        group = np.arange(len(read)) == free.argmax()
+        while (linked := (read & (rows := read[group].any(axis=0))).any(axis=1))[~group].any():
+            group = linked
+        of_row[rows], of_column[group], free[group], count = count, count, 0, count + 1
+        if count > _MOST_LOGGERS:
+            return None
+    loggers = Sensors([], [""] * count, of_row)
+    if count < 2 or np.bincount(of_row[of_row >= 0]).min() < _FEWEST_ROWS:
+        return None
+    lead = np.unique(instants[of_row == 0])
+    if len(lead) < 2 or not _take_turns(instants, of_row >= 0, loggers):
+        return None
+    step = int(np.median(np.diff(lead)))
+    phase = (
+        instants[timed] - lead[np.maximum(lead.searchsorted(instants[timed], "right") - 1, 0)]
+    ) % step
+    usual = np.array([np.median(phase[of_row[timed] == logger]) for logger in range(count)])
+    off = np.abs((phase[:, None] - usual + step / 2) % step - step / 2)
+    own = of_row[timed] >= 0
+    steady = np.mean(off[own, of_row[timed][own]] < step / 8) > 0.9
+    if not steady or not usual[1:].all():
+        return None
+    of_row[timed] = np.where(own, of_row[timed], off.argmin(axis=1))  # empty rows go by their phase
+    return loggers._replace(of_row=of_row.clip(0)), of_column
 
 
 def align_sensors(instants: Ints, timed: Bools, sensors: Sensors) -> tuple[Ints, Ints]:
     """One time for each round of readings, and how long after it each sensor is read."""
     delays = np.zeros(len(sensors.names), np.int64)
-    if sensors.column is None:
+    if len(delays) == 1:
         return instants, delays
     own = [np.unique(instants[timed & (sensors.of_row == k)]) for k in range(len(delays))]
     lead = max(own, key=len)

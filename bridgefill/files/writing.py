@@ -46,11 +46,14 @@ def _places(reading: Reading, instants: Ints, sensors: Ints) -> tuple[Ints, Ints
     """The order in which new rows go in, and the row that each then follows."""
     rows = np.flatnonzero(reading.placed)
     sensor = reading.sensors.of_row[rows]
-    times = reading.times.instants[rows] - reading.delays[sensor]
-    stacked = np.mean(np.diff(sensor) != 0) < 0.25
+    delays = reading.delays * bool(reading.sensors.columns)  # wide rows go by their own stamps
+    times = reading.times.instants[rows] - delays[sensor]
+    stacked = np.count_nonzero(np.diff(sensor)) < 0.25 * min(
+        len(rows), 2 * (len(rows) - np.bincount(sensor).max()) or 1
+    )
     direction = -1 if np.sign(np.diff(times)).sum() < 0 else 1
     # Sort old and new rows together, the way that the table runs; each new one follows an old one.
-    keys = [np.r_[sensor, sensors], direction * np.r_[times, instants - reading.delays[sensors]]]
+    keys = [np.r_[sensor, sensors], direction * np.r_[times, instants - delays[sensors]]]
     order = np.lexsort(keys[::-1] if stacked else keys)
     old = order < len(rows)
     previous = np.maximum.accumulate(np.where(old, np.arange(len(order)), -1))[~old]

@@ -475,3 +475,26 @@ def test_the_record_knows_its_zone(opened, suffix, timezone, zone):
     reading = opened(rows(lambda t, a, b: f"{t}{suffix},{a}"), timezone=timezone)
     assert reading.record.zone == zone
     assert reading.instant_of("2024-01-01T00:00") == pd.Timestamp("2024-01-01", tz=zone).value
+
+
+@pytest.mark.parametrize("minutes", [0, 3, 25, 57])
+@pytest.mark.parametrize("form", ["wide", "long"])
+def test_a_slow_logger_among_a_fast_ones_rows(cli, form, minutes):
+    """Each channel is filled at its own times only, also where the two never share a row."""
+    fast = pd.date_range(START, periods=900, freq="10min", name="time")
+    slow = fast[:-6:6] + pd.Timedelta(minutes=minutes)
+    strain, air = pd.Series(np.arange(900) / 2, fast), pd.Series(np.arange(149) / 2, slow)
+
+    def export(strain, air):
+        frame = pd.concat({"strain": strain, "air": air}, axis=1, sort=True)
+        frame = frame if form == "wide" else frame.stack().dropna().rename("x")
+        return frame.rename_axis(["time", "sensor"][: frame.index.nlevels]).to_csv()
+
+    Path("in.csv").write_text(export(strain.drop(fast[300:420]), air.drop(slow[100:102])))
+    cli("recover", "in.csv", "-o", "out.csv", "--method", "linear", "--strict")
+    assert sorted(Path("out.csv").read_text().split("\n")) == sorted(
+        export(strain, air).split("\n")
+    )
+    assert form == "long" or Path("out.csv").read_text() == export(strain, air)
+    cli("recover", "out.csv", "-o", "again.csv", "--method", "linear")
+    assert len(pd.read_csv("again.fills.csv")) == 122
