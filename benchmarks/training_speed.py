@@ -1,10 +1,11 @@
 """Time `train --method iceemdan-pe-lstm-informer` here and in another checkout, and score both.
 
-    python benchmarks/training_speed.py OTHER_CHECKOUT [--windows 224] [--epochs 50] [--seeds 1]
+    python benchmarks/training_speed.py OTHER_CHECKOUT [--rows 2000] [--epochs 10] [--seeds 1]
 
-The record is simulated. The defaults keep the paper's networks and epochs, but so few windows that
-a run takes under two minutes; start-up then counts for more than it does on a whole record. The
-errors of single seeds differ by several percent. Run it on an idle machine.
+The record is simulated. So that a run takes under two minutes, it is short and the epochs are a
+fifth of the paper's. The decomposition's trials are cut in proportion, which keeps its share of the
+time, but start-up counts for more than on a whole record. The errors of single seeds differ by
+several percent. Run it on an idle machine.
 """
 
 import argparse
@@ -22,7 +23,7 @@ from bridgefill.evaluation.simulate import slow_record
 
 HERE = Path(__file__).resolve().parents[1]
 METHOD = "iceemdan-pe-lstm-informer"
-TRAINING_ROWS, GAP, PERIOD = 4000, 72, 200
+GAP, PERIOD = 72, 200
 
 
 def clocks():
@@ -41,25 +42,25 @@ def run(checkout, *arguments):
     return clocks() - started
 
 
-def train(checkout, windows, epochs, seed):
-    Path("small.toml").write_text(f"[training]\nmax_windows = {windows}\n")
-    flags = f"--force --config small.toml --epochs {epochs} --seed {seed} --device cpu".split()
-    return run(checkout, "train", "early.csv", "-o", "site.bundle", "--method", METHOD, *flags)
+def train(checkout, file, epochs, seed):
+    flags = f"--force --epochs {epochs} --trials {2 * epochs} --seed {seed} --device cpu".split()
+    return run(checkout, "train", file, "-o", "site.bundle", "--method", METHOD, *flags)
 
 
-def main(other, windows, epochs, seeds):
+def main(other, rows, epochs, seeds):
     record = slow_record(62, seed=11)[["strain_top_ue"]]
-    record.iloc[:TRAINING_ROWS].to_csv("early.csv")
-    later = record.iloc[TRAINING_ROWS:]
+    record.iloc[:800].to_csv("few.csv")
+    record.iloc[:rows].to_csv("early.csv")
+    later = record.iloc[rows:]
     hidden = np.arange(len(later)) % PERIOD >= PERIOD - GAP
     hidden[-PERIOD:] = False
     later.mask(hidden[:, None]).to_csv("later.csv")
     results = []
     for checkout in (other, HERE):
-        train(checkout, 32, 1, 0)  # compiles the kernels
+        train(checkout, "few.csv", 1, 0)  # compiles the kernels
         runs = []
         for seed in range(seeds):
-            seconds = train(checkout, windows, epochs, seed)
+            seconds = train(checkout, "early.csv", epochs, seed)
             run(checkout, "recover", "later.csv", "-o", "filled.csv", "--model", "site.bundle")
             errors = pd.read_csv("filled.csv", index_col=0).to_numpy() - later.to_numpy()
             runs.append((*seconds, np.sqrt(np.nanmean(errors[hidden] ** 2))))
@@ -77,7 +78,7 @@ def main(other, windows, epochs, seeds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
     parser.add_argument("other", type=lambda given: Path(given).resolve())
-    for flag, default in (("--windows", 224), ("--epochs", 50), ("--seeds", 1)):
+    for flag, default in (("--rows", 2000), ("--epochs", 10), ("--seeds", 1)):
         parser.add_argument(flag, type=int, default=default)
     asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
