@@ -4,8 +4,10 @@
 
 The record is simulated. So that a run takes under two minutes, it is short and the epochs are a
 fifth of the paper's. The decomposition's trials are cut in proportion, which keeps its share of the
-time, but start-up counts for more than on a whole record. The errors of single seeds differ by
-several percent. Run it on an idle machine.
+time, but start-up counts for more than on a whole record. Run it on an idle machine.
+
+One seed is enough for the time but not for the error. On so short a record, where the backtest's
+gaps happen to fall moves it by 10 to 15%; compare errors with more rows and seeds.
 """
 
 import argparse

@@ -36,7 +36,7 @@ def test_the_samples_are_what_the_simulator_writes(tmp_path):
 
 
 def test_the_documented_hyperparameters_are_the_defaults():
-    assert build(Settings, tomllib.loads(*blocks("docs/methods.md", "toml"))) == Settings()
+    assert build(Settings, tomllib.loads(*blocks("docs/networks.md", "toml"))) == Settings()
 
 
 def test_the_python_example_runs(cli):
