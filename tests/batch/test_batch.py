@@ -11,6 +11,7 @@ import pytest
 
 from bridgefill.batch.options import BatchOptions
 from bridgefill.batch.runners import run_all
+from bridgefill.threads import cores
 
 QUICK = ("--method", "seasonal")
 
@@ -106,20 +107,18 @@ def test_workers_share_the_cores_and_a_dying_one_fails_only_its_task(monkeypatch
 
 def test_dask_gives_the_local_outputs_though_a_worker_is_killed(cli, fleet):
     distributed = pytest.importorskip("distributed")
-    cli("recover", "exports", "-o", "local", "--jobs", 1)
+    cli("recover", "exports", "-o", "local", *QUICK, "--jobs", 1)
     options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
     with distributed.LocalCluster(n_workers=0, **options) as cluster:
         start = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
-        start += [
-            "--host",
-            "127.0.0.1",
-            "--no-nanny",
-            "--no-dashboard",
-            "--nthreads",
-            "1",
-            "--name",
-        ]
-        workers = [subprocess.Popen([*start, name], stderr=subprocess.DEVNULL) for name in "ab"]
+        start += ["--host", "127.0.0.1", "--no-dashboard", "--name"]
+        # The second is as the manual advises: under a nanny, which sets OMP_NUM_THREADS=1.
+        kinds = ("a", "--no-nanny", "--nthreads", "1"), ("b", "--nworkers", "1", "--nthreads", "3")
+        workers = [subprocess.Popen([*start, *kind], stderr=subprocess.DEVNULL) for kind in kinds]
+
+        class Cores:
+            def run(self):
+                return {"cores": cores()}
 
         def kill_one_at_work():
             deadline = time.monotonic() + 60
@@ -131,12 +130,23 @@ def test_dask_gives_the_local_outputs_though_a_worker_is_killed(cli, fleet):
 
         try:
             cluster.wait_for_workers(2, timeout=60)
+            remote = BatchOptions(scheduler=cluster.scheduler_address)
+            assert {outcome["cores"] for outcome in run_all([Cores()] * 2, remote, "")} == {1, 3}
             killer = threading.Thread(target=kill_one_at_work)
             killer.start()
-            cli("recover", "exports", "-o", "remote", "--scheduler", cluster.scheduler_address)
+            cli(
+                "recover",
+                "exports",
+                "-o",
+                "remote",
+                *QUICK,
+                "--scheduler",
+                cluster.scheduler_address,
+            )
             killer.join()
             assert workers[0].wait(5) == -9
         finally:
             for worker in workers:
-                worker.kill()
+                worker.terminate()
+                worker.wait(30)
     assert contents("remote") == contents("local") != {}
