@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from bridgefill import progress
-from bridgefill.batch.paths import files_in, neighbours_of
+from bridgefill.batch.paths import files_in, neighbours_of, own_name
 from bridgefill.errors import InputError
 from bridgefill.files.ledger_paths import ledger_places
 from bridgefill.files.options import ReadOptions
 from bridgefill.record import Record
 from bridgefill.site.member import Member, Outline, Role
+from bridgefill.site.sensors import undated_stem
 from bridgefill.site.site import Site
 from bridgefill.site.source import Source
 from bridgefill.site.windows import Window, join
@@ -143,6 +144,16 @@ def members_in(paths: Sequence[Path], role: Role, options: ReadOptions) -> list[
         nothing = InputError(f"no records found in {', '.join(map(str, paths))}")
         raise next(iter(catalogue.failures.values()), nothing)
     return list(members.values())
+
+
+def are_look_alikes(files: Sequence[Path], options: ReadOptions) -> bool:
+    """Whether these are undated tables that each give other readings for the same channels."""
+    if len(files) < 2 or any(undated_stem(file.name) != own_name(file) for file in files):
+        return False
+    with suppress(InputError):
+        site = Site.of(members_in(files, "input", options), options)
+        return len(site.feeds) == len(files) and len(site.look_alikes) == len(files)
+    return False
 
 
 def open_beside(

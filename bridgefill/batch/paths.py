@@ -97,7 +97,7 @@ def root_of(paths: Sequence[Path]) -> Path:
     return Path(os.path.commonpath([absolute(p if p.is_dir() else p.parent) for p in paths]))
 
 
-def _own_name(file: Path) -> str:
+def own_name(file: Path) -> str:
     return Path(file.name.removesuffix(".gz")).stem
 
 
@@ -113,17 +113,17 @@ def sites_in(
     periods = _DAY_OR_PERIOD if _PERIOD.fullmatch(root.name) else _PERIOD
     subsites = {name for name in folders if "=" not in name and not periods.fullmatch(name)}
     loose = [relative for relative in names.values() if relative.parts[0] not in subsites]
-    whole = _own_name(loose[0]) if len(loose) == 1 else root.name or "site"
+    whole = own_name(loose[0]) if len(loose) == 1 else root.name or "site"
     sites = defaultdict(list)
     for file, relative in names.items():
         if rule == "one":
             site = root.name or "site"
         elif rule == "files":
-            site = relative.with_name(_own_name(relative)).as_posix()
+            site = relative.with_name(own_name(relative)).as_posix()
         elif relative.parts[0] in subsites:
             site = relative.parts[0]
-        elif _own_name(relative) + BUNDLE_SUFFIX in stored:
-            site = _own_name(relative)
+        elif own_name(relative) + BUNDLE_SUFFIX in stored:
+            site = own_name(relative)
         else:
             site = whole + "." * (whole in subsites)
         sites[site].append(file)

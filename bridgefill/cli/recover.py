@@ -112,9 +112,16 @@ def recover(
         page = report and place(report / f"{relative}.html" if many else report)
         return Destination(out, tuple(ledgers_for(out, ledger and place(ledger))), page)
 
-    sites = paths.sites_in(names, paths.root_of(files), layout.sites, model)
+    root = paths.root_of(files)
+    sites = paths.sites_in(names, root, layout.sites, model)
     tasks = []
     for site, own in sites.items():
+        # Today's file has a new name every night, and its history does not.
+        memory = (
+            target
+            / ".bridgefill"
+            / f"{root.name if history and len(names) == 1 else site}.site.json"
+        )
         beside = paths.neighbours_of(own, outside, target)
         task = RecoverTask(
             {place(file): destination(names[file]) for file in own},
@@ -122,7 +129,7 @@ def recover(
             tuple(beside),
             model and place(paths.bundle_of(own[0], site, model)),
             *(read, options, settings, layout, watch),
-            memory=place(target / ".bridgefill" / f"{site}.site.json") if many else None,
+            memory=place(memory) if many else None,
             force=redo,
         )
         tasks.append(task)

@@ -66,6 +66,8 @@ def train(
     folder_like = folders and not target.suffix and not target.exists()
     fleet = output.endswith(("/", os.sep)) or target.is_dir() or folder_like
     sites = paths.sites_in(names, paths.root_of(files), layout.sites, target if fleet else None)
+    if fleet and layout.sites == "folders":
+        sites = _look_alikes_apart(sites, names, read)
     bundles = {target / (site + paths.BUNDLE_SUFFIX): own for site, own in sites.items()}
     bundles = bundles if fleet else {target: list(names)}
     alone = not fleet and not batch.scheduler
@@ -103,3 +105,19 @@ def train(
             show_table(*table_of(outcome["backtest"], BACKTEST), file=sys.stderr)
     if any(outcome["status"] == "failed" or outcome["unread"] for outcome in outcomes):
         raise typer.Exit(1)
+
+
+def _look_alikes_apart(
+    sites: dict[str, list[Path]], names: dict[Path, Path], read: ReadOptions
+) -> dict[str, list[Path]]:
+    """Loose files such as north.csv and south.csv, with the same channels for the same times, are
+    bridges rather than loggers where each site is to have its bundle."""
+    from bridgefill.batch.catalogue import are_look_alikes
+    from bridgefill.batch.paths import own_name
+
+    apart = {}
+    for site, files in sites.items():
+        loose = all(len(names[file].parts) == 1 for file in files)
+        alike = loose and are_look_alikes(files, read)
+        apart |= {own_name(file): [file] for file in files} if alike else {site: files}
+    return apart

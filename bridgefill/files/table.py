@@ -63,6 +63,9 @@ class Table(ABC):
     def rounded(self, index: int, values: Floats, peers: Ints | None = None) -> Floats:
         """The values as the column would hold them."""
 
+    def spell_like(self, index: int, other: Table, other_index: int) -> None:  # noqa: B027
+        """Write a column's numbers as another table writes those of one of its own."""
+
     def place(self, row: Index) -> str:
         return f"row {row + 1}"
 

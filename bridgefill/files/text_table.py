@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
+from dataclasses import replace
 from functools import cache, cached_property
 
 import chardet
@@ -78,6 +79,7 @@ class TextTable(Table):
         self.body, self.section = self.sections.body[whole], self.sections.of_row[whole]
         self.rows = len(self.body)
         self._sample = cache(self._sample_of)
+        self._lent: dict[int, NumberStyle] = {}
         self._refuse_surplus_cells()
         self._refuse_shifted_cells()
         header = self.layout.header_row
@@ -191,7 +193,15 @@ class TextTable(Table):
             return self._decimal
         return "," if commas > points else "."
 
+    def spell_like(self, index: int, other: Table, other_index: int) -> None:
+        if isinstance(other, TextTable):
+            style = other.style(other_index, None)
+            shown = self.options.decimal or np.any(self._votes)
+            self._lent[index] = replace(style, decimal=self._decimal) if shown else style
+
     def style(self, index: int, peers: Ints | None) -> NumberStyle:
+        if index in self._lent:
+            return self._lent[index]
         if index >= len(self.names):
             return NumberStyle(self._decimal)
         texts = self._sample(index) if peers is None else self._sample_of(index, peers)

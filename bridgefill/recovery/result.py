@@ -14,6 +14,7 @@ from bridgefill.files.ledger import COLUMNS
 from bridgefill.files.locating import locate
 from bridgefill.files.writing import Edits
 from bridgefill.record import Array, Bools, Floats, Ints, Record
+from bridgefill.recovery.fault_rows import fault_rows
 from bridgefill.recovery.options import RecoverOptions
 from bridgefill.recovery.outcome import Fills, Outcome
 from bridgefill.recovery.policy import NO_READINGS, NOT_YET_THERE, TOO_LONG, TOO_LONG_BY_DEFAULT
@@ -70,13 +71,15 @@ class Accountant:
         self.cell_at[outcome.gaps.cells] = np.arange(len(outcome.gaps.owner))
         self.found = np.array([fault[:3] for fault in outcome.found], np.int64).reshape(-1, 3).T
 
-    def result(self, source: Source, slots: Ints, columns: Ints) -> Result:
-        """For a file whose slots and channels are these in the joined record."""
+    def result(self, source: Source, slots: Ints, columns: Ints, own: Bools) -> Result:
+        """For a file whose slots and channels are these in the joined record, and which is to
+        hold its `own` of those cells."""
         here, outcome = np.ix_(slots, columns), self.outcome
-        cell = np.where(self.editable[here], self.cell_at[here], -1)
-        gap = np.full(cell.shape, -1)
+        editable = self.editable[here] & own
+        cell = np.where(editable, self.cell_at[here], -1)
+        gap = np.full_like(cell, -1)
         gap[cell >= 0] = outcome.gaps.owner[cell[cell >= 0]]
-        share = self._share(source, here, cell, gap)
+        share = self._share(source, np.where(editable, self.record.values[here], np.nan), cell, gap)
         expected, bounds = _rounded(source, share.channels, share.fills)
         drawn, draws = self.options.fill == "draw", share.fills.draws
         for first in draws[:1]:  # the one that may go into the output
@@ -101,11 +104,10 @@ class Accountant:
             source, edits, bounds, share.fills.rms_error, ledger, summary, faults, reliance
         )
 
-    def _share(self, source: Source, here: tuple[Array, ...], cell: Array, gap: Ints) -> _Share:
-        outcome, known = self.outcome, self.record.values[here]
-        filled = gap >= 0
+    def _share(self, source: Source, known: Floats, cell: Array, gap: Ints) -> _Share:
+        outcome, filled = self.outcome, gap >= 0
         filled[filled] = outcome.standing[gap[filled]]
-        copied = source.empty & self.editable[here] & (gap < 0) & ~np.isnan(known)
+        copied = source.empty & (gap < 0) & ~np.isnan(known)
         for barred in source.measured.barred.values():
             copied[barred.cells] = False
         slots, channels = np.nonzero(filled | copied)
@@ -114,9 +116,8 @@ class Accountant:
             array[...] = known[slots, channels]
         fills.rms_error[:] = 0
         fills.put(np.flatnonzero(modelled), outcome.cells.take(cell[filled]))
-        if (
-            self.options.fill == "draw"
-        ):  # it strays from the expected value as far as the truth does
+        if self.options.fill == "draw":
+            # A draw strays from the expected value as far as the truth does.
             fills.rms_error[:] *= np.sqrt(2)
         return _Share(slots, channels, gap[slots, channels], fills)
 
@@ -211,8 +212,6 @@ class Accountant:
             }
             for number, channel, label in zip(numbers, channels[first], labels)
         ]
-        edges = np.array([(fault.start, fault.stop - 1) for fault in faults], np.int64).ravel()
-        times = reading.labels(reading.record.times[edges]).reshape(-1, 2).tolist()
         notes = list(reading.notes)
         if count := sum(len(at) for at, _ in reading.codes):
             notes.append(
@@ -232,12 +231,7 @@ class Accountant:
             "fill": self.options.fill,
             "channels": filled,
             "left": left,
-            "faults": [
-                {"channel": names[fault.channel], "kind": fault.kind, "start": start, "end": end}
-                | {"samples": fault.stop - fault.start}
-                | {"size": float(fault.size) if np.isfinite(fault.size) else None}
-                for fault, (start, end) in zip(faults, times)
-            ],
+            "faults": fault_rows(faults, reading, names),
             # A sensor that was not there yet has no gap, but one that never reported has.
             "complete": all(gap["reason"] == NOT_YET_THERE for gap in left),
             "misfit": {name: factor for name, factor in outcome.misfit.items() if name in names},

@@ -27,6 +27,7 @@ from bridgefill.site.slots import (
 )
 from bridgefill.site.source import Context, Source
 
+LACKING = "part of it lies in a file that lacks the channel"
 _SMALLER = "give fewer files, or --sites files"
 
 
@@ -36,6 +37,8 @@ class Place(NamedTuple):
     source: Source
     slots: Ints
     columns: Ints
+    own: Bools
+    """Which of those cells it is to hold."""
 
 
 @dataclass(frozen=True)
@@ -105,28 +108,20 @@ def join_feed(
         for member, record in zip(members, records)
     }
 
-    held = np.zeros(len(grid.times), bool)
-    held[np.concatenate([slots for slots, _ in layout.values()])] = True
-    begun, ended = np.full(len(channels), len(held)), np.zeros(len(channels), np.int64)
-    places, reached = {}, len(held)
-    for number, (member, (slots, columns)) in enumerate(layout.items()):
-        start = min(slots[0], reached) if feed.continuous else slots[0]
-        reached = max(reached * bool(number), slots[-1] + 1)
-        absent = start + np.flatnonzero(~held[start : slots[-1]])
-        held[absent] = True
-        begun[columns] = np.minimum(begun[columns], slots[0])
-        ended[columns] = np.maximum(ended[columns], slots[-1] + 1)
+    places, covered = {}, np.zeros((len(grid.times), len(channels)), bool)
+    for member, every, own in _shares(feed, layout, covered):
         if member in wanted:
-            every = np.sort(np.r_[slots, absent])
+            slots, columns = layout[member]
             source = _with_absent_rows(wanted[member], grid, slots, every)
-            places[member] = Place(site.described(member, source), every, columns)
-    rows = np.arange(len(held))[:, None]
-    expected = held[:, None] & (rows >= begun) & (rows < ended)
+            places[member] = Place(site.described(member, source), every, columns, own)
+    begun = np.logical_or.accumulate(covered) & np.logical_or.accumulate(covered[::-1])[::-1]
+    expected = begun & covered.any(axis=1, keepdims=True)
 
     values, filled = _overlaid(contexts, layout, expected.shape)
     barred = _all_barred([(contexts[member].record, *layout[member]) for member in members])
+    barred[LACKING] = Gaps.find(expected & ~covered)
     for slot, span in clock_jumps(grid) if len(members) > 1 else ():
-        reason, jump = CLOCK_JUMP.format(duration(span)), Gaps.find(expected & (rows == slot))
+        reason, jump = CLOCK_JUMP.format(duration(span)), Gaps.find(expected[[slot]]).shifted(slot)
         barred[reason] = barred.get(reason, jump[:0]) + jump
     record = replace(
         records[-1],
@@ -141,12 +136,42 @@ def join_feed(
     return Joined(record, expected & np.isnan(values) & ~filled, expected, places)
 
 
+def _shares(
+    feed: Feed, layout: Mapping[Member, tuple[Ints, Ints]], covered: Bools
+) -> Iterator[tuple[Member, Ints, Bools]]:
+    """Each file's slots, with the absent rows that fall to it, and which of those cells are its
+    own. They are marked as `covered`."""
+    held = np.zeros(len(covered), bool)
+    held[np.concatenate([slots for slots, _ in layout.values()])] = True
+    ended = np.zeros(covered.shape[1], np.int64)
+    for member, (slots, columns) in layout.items():
+        known = ended[columns] > 0
+        start = min(slots[0], ended.max()) if feed.continuous and ended.any() else slots[0]
+        every = np.sort(np.r_[slots, start + np.flatnonzero(~held[start : slots[-1]])])
+        held[every] = True
+        # A new sensor has no part in the rows before its first file.
+        own = known | (every >= slots[0])[:, None]
+        if member.outline.long_form and feed.continuous:
+            # A sensor that was out all day has no rows in that day's file, so they are absent too.
+            earlier = np.arange(ended[columns][known].min(initial=every[0]), every[0])
+            every, own = (
+                np.r_[earlier, every],
+                np.r_[known & (earlier[:, None] >= ended[columns]), own],
+            )
+        covered[np.ix_(every, columns)] |= own
+        ended[columns] = np.maximum(ended[columns], slots[-1] + 1)
+        yield member, every, own
+
+
 def _overlaid(
     contexts: Mapping[Member, Context],
     layout: Mapping[Member, tuple[Ints, Ints]],
     shape: tuple[int, ...],
 ) -> tuple[Floats, Bools]:
     """The readings of all the files, and the inputs' earlier fills. The later file wins."""
+    if len(contexts) == 1:  # a large file by itself is not to be held twice
+        [(record, filled)] = contexts.values()
+        return record.values, filled
     values, filled = np.full(shape, np.nan, order="F"), np.zeros(shape, bool)
     for role in ("history", "input"):
         own = [(contexts[m], np.ix_(*layout[m])) for m in contexts if m.role == role]
@@ -220,7 +245,9 @@ def _side_by_side(grid: Record, feeds: Sequence[tuple[Joined, Ints]]) -> Joined:
         expected[cells] |= feed.expected
         parts.append((feed.record, slots, columns))
         for member, place in feed.places.items():
-            places[member] = Place(place.source, slots[place.slots], columns[place.columns])
+            places[member] = place._replace(
+                slots=slots[place.slots], columns=columns[place.columns]
+            )
     record = replace(
         grid,
         values=values,

@@ -34,6 +34,7 @@ class Outline(NamedTuple):
     step: float
     """In seconds; 0 if the rows have no regular interval."""
     dated: bool
+    long_form: bool
     offset: int | None
     """How far its clock is ahead of UTC at its end, where that is known."""
     channels: list[str]
@@ -69,6 +70,7 @@ class Outline(NamedTuple):
             slots=len(times),
             step=step,
             dated=record.dated,
+            long_form=len(reading.sensors.names) > 1,
             offset=None if reading.times.offset is None else int(reading.offsets(times[-1:])[0]),
             channels=list(record.channels),
             counts=[len(own) for own in read],

@@ -20,7 +20,11 @@ from bridgefill.settings import Settings
 from bridgefill.site.joining import Joined
 from bridgefill.site.member import Member
 from bridgefill.site.site import Site
+from bridgefill.site.source import Source
 from bridgefill.site.windows import CONTEXT, CONTEXT_WITH_A_BUNDLE, Plan, Window, join
+
+# Fewer readings than this may all happen to be round.
+_FEWEST_EXAMPLES = 10
 
 
 @dataclass
@@ -42,9 +46,8 @@ class Recoverer:
         options = self.options
         for joined in join(self.site, window, options.direction == "forward", options.until):
             record, editable = joined.record, np.zeros_like(joined.empty)
-            for member, (_, slots, columns) in joined.places.items():
-                editable[np.ix_(slots, columns[self.site.picked(member, options.channel)])] = True
-            editable &= joined.expected
+            for member, (_, slots, columns, own) in joined.places.items():
+                editable[np.ix_(slots, columns)] |= own & self.site.picked(member, options.channel)
             bundle, barred = self._bundle_for(joined), dict(record.barred)
             barred[self._too_long] = self._running_on(window, joined)
             # The names have been matched already, and the site's may differ from the user's.
@@ -61,6 +64,7 @@ class Recoverer:
             method = bundle.method if bundle else options.method_name
             accountant = Accountant(record, editable, outcome, options, method)
             for member, place in joined.places.items():
+                self._lend_spelling(member, place.source)
                 yield member, accountant.result(*place)
 
     def everything(self, wanted: Collection[Member]) -> Iterator[tuple[Member, Result]]:
@@ -79,6 +83,22 @@ class Recoverer:
     @property
     def _too_long(self) -> str:
         return policy.TOO_LONG if self.options.max_gap else policy.TOO_LONG_BY_DEFAULT
+
+    def _lend_spelling(self, member: Member, source: Source) -> None:
+        """A column that was out all day does not show how its numbers are written."""
+        names, outline = self.site.names, member.outline
+        for channel, name in enumerate(names[member]) if not outline.long_form else ():
+            if outline.counts[channel] >= _FEWEST_EXAMPLES:
+                continue
+            presence = self.plan.feed_of[member].presence[name]
+            times = presence.last[presence.counts >= _FEWEST_EXAMPLES]
+            nearest = int(times[np.abs(times - outline.start).argmin()]) if len(times) else None
+            for other in self.plan.feed_of[member].during(nearest, nearest) if nearest else ():
+                if name in names[other]:
+                    theirs = other.load().reading
+                    column, _ = theirs.origins[names[other].index(name)]
+                    own, _ = source.reading.origins[channel]
+                    source.reading.table.spell_like(own, theirs.table, column)
 
     def _bundle_for(self, joined: Joined) -> Bundle | None:
         """A bundle that suits no file of the site is kept, so that it is refused."""

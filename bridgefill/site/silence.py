@@ -59,7 +59,8 @@ def absences(
     latest = {feed: feed.members[int(feed.ends.argmax())] for feed in site.feeds}
     passed_over = {name for member in latest.values() for name in member.outline.passed_over}
     vanished = [name for name, feed in home.items() if name not in site.names[latest[feed]]]
-    vanished += [name for name in fills if name not in home and name not in passed_over]
+    vanished += [name for name in fills if name not in home]
+    vanished = [name for name in vanished if name not in passed_over]
 
     silent = []
     for feed in (feed for feed in site.feeds if feed.dated):

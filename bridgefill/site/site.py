@@ -140,9 +140,8 @@ class Site:
     @cached_property
     def notes(self) -> list[str]:
         """What was decided about the files, where a user may have meant otherwise."""
-        notes, inputs = [], [member for member in self.members if member.role == "input"]
-        twins = [m for m in inputs if len(m.outline.channels) > 1 and self._all_renamed(m)]
-        if twins:
+        notes = []
+        if twins := self.look_alikes:
             notes.append(
                 f"{_file(twins[0])} has the same columns as another file but other readings, so "
                 f"its sensors are named like {self.names[twins[0]][0]!r}; --sites files keeps such "
@@ -167,8 +166,15 @@ class Site:
         ]
         return notes
 
-    def _all_renamed(self, member: Member) -> bool:
-        return not set(self.names[member]) & set(member.outline.channels)
+    @property
+    def look_alikes(self) -> list[Member]:
+        """The inputs with several columns, in all of which another file has other readings."""
+        return [
+            member
+            for member in self.members
+            if member.role == "input" and len(member.outline.channels) > 1
+            if set(self.names[member]).isdisjoint(member.outline.channels)
+        ]
 
 
 def _file(member: Member) -> str:

@@ -13,6 +13,7 @@ import bridgefill
 from bridgefill.evaluation.simulate import slow_record
 from bridgefill.record import NANOSECONDS, Record, Stretch
 from bridgefill.site import slots
+from bridgefill.site.joining import LACKING
 
 QUICK = ("--method", "linear")
 NAMES = {"bearing_a_mm": "bearing", "strain_top_ue": "strain1", "strain_bottom_ue": "strain2"}
@@ -210,6 +211,35 @@ def test_looking_forward_no_later_neighbour_reaches_a_fill(whole, every):
     assert not fills["both"][0].equals(fills["both"][1])
 
 
+@pytest.mark.parametrize("blank", ["", "-9999"])
+def test_a_column_that_is_out_all_day_is_spelled_as_on_other_days(cli, whole, blank):
+    air = whole[["air"]].copy()
+    air.iloc[570:730] = np.nan
+    Path("exports").mkdir()
+    for day, rows in by_day(air):
+        rows.to_csv(f"exports/{day}.csv", sep=";", decimal=",", na_rep=blank, float_format="%.2f")
+    cli("recover", "exports", "-o", "filled", *QUICK, "--strict")
+    lines = Path("filled/2025-04-05.csv").read_text().splitlines()[1:]
+    assert [bool(re.search(r";\d+,\d\d$", line)) for line in lines] == [True] * 144
+
+
+def test_a_sensor_that_one_days_file_lacks_is_filled_whole_or_not_at_all(cli, whole):
+    frame = whole[["air", "bearing", "strain1"]].copy()
+    frame.iloc[570:730, 0] = np.nan
+    for day, rows in by_day(frame):
+        write(rows.dropna(axis=1, how="all"), f"exports/wide/{day}.csv")
+        long = rows.melt(ignore_index=False, var_name="sensor").dropna()
+        write(long.sort_index(kind="stable"), f"exports/long/{day}.csv")
+    rows = cli("recover", "exports", "-o", "filled", *QUICK, "--json", "--jobs", 1).rows
+    joined = pd.concat(outputs("filled/long/*.csv").values()).pivot(
+        columns="sensor", values="value"
+    )
+    np.testing.assert_allclose(joined, frame.interpolate(), atol=0.006)
+    wide = [row for row in rows if row["site"] == "wide"]
+    assert sum(row["filled"] for row in wide) == 0
+    assert {gap["reason"] for row in wide for gap in row["left"]} == {LACKING}
+
+
 def test_one_days_date_is_read_as_the_other_days_are(cli, whole):
     for day, rows in by_day(whole[:576].shift(freq="10D")):
         write(rows, f"exports/{day}.csv", date_format="%d/%m/%Y %H:%M")
@@ -228,7 +258,7 @@ def test_the_time_between_separate_recordings_is_no_gap(cli, whole):
 def test_a_bundle_serves_look_alike_records_one_by_one(cli, holed):
     for number, name in enumerate(("north", "south")):
         write(holed + number, f"exports/{name}.csv")
-    cli("train", "exports", "-o", "bundles/", *QUICK, "--sites", "files", "--jobs", 1)
+    cli("train", "exports", "-o", "bundles/", *QUICK, "--jobs", 1)
     for model in ("bundles", "bundles/north.bundle"):
         ran = cli("recover", "exports", "-o", "filled", "--model", model, "--json", "--jobs", 1)
         assert [[each["name"] for each in row["channels"]] for row in ran.rows] == [list(holed)] * 2
