@@ -124,9 +124,7 @@ def recover(
     recoverer = Recoverer(site, options, settings, bundle)
     with device.watch(settings.device) as usage:
         [(_, result)] = recoverer.everything([m for m in site.members if m.role == "input"])
-    summary = result.summary | absences(
-        site, configured(WatchOptions(), given), bundle.fills if bundle else ()
-    )
+    summary = result.summary | absences(site, configured(WatchOptions(), given), bundle)
     summary |= {"notes": summary["notes"] + recoverer.notes, "device": usage.name}
     table = result.source.reading.table
     assert isinstance(table, ArrowTable)

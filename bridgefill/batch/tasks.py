@@ -102,7 +102,7 @@ class RecoverTask:
                 outlines = [Outline(*entry["outline"]) for entry in pruned.values()]
                 receipts = Receipts(notes["receipts"], recoverer, recipe, outlines)
                 files |= dict(self._recover(recoverer, receipts, paths, number))
-                found = absences(part, self.watch, bundle.fills if bundle else ())
+                found = absences(part, self.watch, bundle)
                 for key, more in (found | {"notes": recoverer.notes}).items():
                     about[key] += more
         return {"files": files} | about

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection
 from datetime import UTC, datetime, timedelta, timezone
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bridgefill.bundle.bundle import Bundle
 from bridgefill.description import matching
 from bridgefill.lengths import seconds
 from bridgefill.record import DAY, NANOSECONDS
@@ -46,11 +46,9 @@ def _now(feed: Feed) -> int:
     return time.time_ns() + int(ahead.total_seconds() if ahead else 0) * NANOSECONDS
 
 
-def absences(
-    site: Site, options: WatchOptions, fills: Collection[str] = ()
-) -> dict[str, list[Row]]:
-    """`vanished` channels are lacking from their feed's latest file, or are among those that a
-    bundle `fills` and in no file. `silent` ones have stopped while the site went on."""
+def absences(site: Site, options: WatchOptions, bundle: Bundle | None) -> dict[str, list[Row]]:
+    """`vanished` channels are lacking from their feed's latest file, or are in the bundle and in no
+    file. `silent` ones have stopped while the site went on."""
     last: dict[str, int | None] = {}
     home = {}
     for feed in sorted(site.feeds, key=lambda feed: feed.span[1]):
@@ -59,7 +57,9 @@ def absences(
     latest = {feed: feed.members[int(feed.ends.argmax())] for feed in site.feeds}
     passed_over = {name for member in latest.values() for name in member.outline.passed_over}
     vanished = [name for name, feed in home.items() if name not in site.names[latest[feed]]]
-    vanished += [name for name in fills if name not in home]
+    # Files that are older than the bundle may be from before a sensor was added.
+    if bundle and max(feed.span[1] for feed in site.feeds) > bundle.span[1]:
+        vanished += [name for name in bundle.fills if name not in home]
     vanished = [name for name in vanished if name not in passed_over]
 
     silent = []

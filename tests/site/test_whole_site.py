@@ -297,6 +297,13 @@ def test_vanished_channels_and_silent_feeds_can_fail_a_job(cli, whole):
     cli(*command, *retired, "--max-silence", "36500d")
 
 
+def test_a_file_from_before_a_sensor_was_added_has_not_lost_it(whole):
+    bundle = bridgefill.train(whole[300:700], method="linear")
+    for part, vanished in ((whole[:300], []), (whole[700:], [{"channel": "air", "last": None}])):
+        summary = bridgefill.recover(part.drop(columns="air"), model=bundle).summary
+        assert summary["vanished"] == vanished
+
+
 @given(st.integers(0, 2**32), st.integers(1, 40), st.integers(1, 40))
 def test_nearest_slots_are_those_that_a_search_finds(seed, size, count):
     random = np.random.default_rng(seed)
