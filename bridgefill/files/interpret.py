@@ -118,7 +118,7 @@ def interpret(table: Table, options: ReadOptions, partial: bool = False) -> Read
     for index, parsed in columns.items():
         _refuse_misspelt_numbers(table, index, parsed, timed)
     read = np.array([~np.isnan(parsed.values) for parsed in columns.values()])
-    _refuse_untimed_readings(table, times, timed, read.any(axis=0))
+    _refuse_untimed_readings(table, times, timed, read.sum(axis=0) > 0)
     within_limit("columns", len(sensors.names) * len(columns))
     origins = [(index, sensor) for sensor in range(len(sensors.names)) for index in columns]
     if not sensors.columns and (loggers := out_of_phase(instants, timed, read)):

@@ -477,13 +477,13 @@ def test_the_record_knows_its_zone(opened, suffix, timezone, zone):
     assert reading.instant_of("2024-01-01T00:00") == pd.Timestamp("2024-01-01", tz=zone).value
 
 
-@pytest.mark.parametrize("minutes", [0, 3, 25, 57])
+@pytest.mark.parametrize("minutes", [0, 3, 25, 47])
 @pytest.mark.parametrize("form", ["wide", "long"])
 def test_a_slow_logger_among_a_fast_ones_rows(cli, form, minutes):
     """Each channel is filled at its own times only, also where the two never share a row."""
     fast = pd.date_range(START, periods=900, freq="10min", name="time")
-    slow = fast[:-6:6] + pd.Timedelta(minutes=minutes)
-    strain, air = pd.Series(np.arange(900) / 2, fast), pd.Series(np.arange(149) / 2, slow)
+    slow = fast[::6] + pd.Timedelta(minutes=minutes)
+    strain, air = pd.Series(np.arange(900) / 2, fast), pd.Series(np.arange(150) / 2, slow)
 
     def export(strain, air):
         frame = pd.concat({"strain": strain, "air": air}, axis=1, sort=True)
