@@ -13,16 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from bridgefill import progress
-from bridgefill.batch.paths import files_in, neighbours_of, own_name
+from bridgefill.batch.paths import files_in
 from bridgefill.errors import InputError
 from bridgefill.files.ledger_paths import ledger_places
 from bridgefill.files.options import ReadOptions
-from bridgefill.record import Record
 from bridgefill.site.member import Member, Outline, Role
-from bridgefill.site.sensors import undated_stem
-from bridgefill.site.site import Site
 from bridgefill.site.source import Source
-from bridgefill.site.windows import Window, join
 
 Entry = dict[str, Any]
 """A file's `paths` (its own and its ledger's), their `stamps` and `version`, and its `outline`."""
@@ -144,28 +140,6 @@ def members_in(paths: Sequence[Path], role: Role, options: ReadOptions) -> list[
         nothing = InputError(f"no records found in {', '.join(map(str, paths))}")
         raise next(iter(catalogue.failures.values()), nothing)
     return list(members.values())
-
-
-def are_look_alikes(files: Sequence[Path], options: ReadOptions) -> bool:
-    """Whether these are undated tables that each give other readings for the same channels."""
-    if len(files) < 2 or any(undated_stem(file.name) != own_name(file) for file in files):
-        return False
-    with suppress(InputError):
-        site = Site.of(members_in(files, "input", options), options)
-        return len(site.feeds) == len(files) and len(site.look_alikes) == len(files)
-    return False
-
-
-def open_beside(
-    path: Path, neighbours: Sequence[Path], options: ReadOptions
-) -> tuple[Source, Record]:
-    """A file, and its record with further columns for the channels of its `neighbours`."""
-    own = Member.holding(Source.read(path, options), path.name, "input")
-    found = neighbours_of([path], neighbours, path)
-    site = Site.of([own, *members_in(found, "neighbour", options)], options)
-    site.check(())
-    [joined] = join(site, Window(site.feeds, *own.span, [own]), forward=True)
-    return joined.places[own].source, joined.record
 
 
 def read_neighbour(path: Path, options: ReadOptions) -> Source:

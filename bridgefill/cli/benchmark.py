@@ -43,7 +43,7 @@ def benchmark(
     """
     import pandas as pd
 
-    from bridgefill.batch.catalogue import open_beside
+    from bridgefill.batch.opening import open_beside
     from bridgefill.evaluation.benchmark import benchmark as run_benchmark
     from bridgefill.files.atomic import protect, write_together
     from bridgefill.files.ledger import frame_bytes

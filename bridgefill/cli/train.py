@@ -112,7 +112,7 @@ def _look_alikes_apart(
 ) -> dict[str, list[Path]]:
     """Loose files such as north.csv and south.csv, with the same channels for the same times, are
     bridges rather than loggers where each site is to have its bundle."""
-    from bridgefill.batch.catalogue import are_look_alikes
+    from bridgefill.batch.opening import are_look_alikes
     from bridgefill.batch.paths import own_name
 
     apart = {}

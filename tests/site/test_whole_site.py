@@ -10,8 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bridgefill
+from bridgefill.batch.opening import opener
+from bridgefill.config import assemble, load
 from bridgefill.evaluation.simulate import slow_record
-from bridgefill.record import NANOSECONDS, Record, Stretch
+from bridgefill.files.options import ReadOptions
+from bridgefill.record import NANOSECONDS, Declared, Record, Stretch
 from bridgefill.site import slots
 from bridgefill.site.joining import LACKING
 
@@ -333,3 +336,14 @@ def test_a_resampled_neighbour_is_never_from_a_later_slot(step, phase, count, fo
         assert (np.abs(ahead) < 60).all()
     else:
         assert (ahead <= 0).all() if forward else np.allclose(ahead, 0, atol=1e-6)
+
+
+def test_files_opened_together_share_the_config_and_keep_their_own_names(cli, whole):
+    sensor_files(whole[["strain1", "strain2"]][:288], "{sensor}_{day}.csv")
+    files = sorted(Path("exports").iterdir())
+    described = {"channels": {"strain2": {"range": [0, 50]}}}
+    open_file = opener(files, assemble(ReadOptions, load(described)))
+    highs = [open_file(path).measured.declared.get("value", Declared()).high for path in files]
+    assert highs == [np.inf, np.inf, 50, 50]
+    with pytest.raises(bridgefill.InputError, match="matches no channel"):
+        opener(files[:2], assemble(ReadOptions, load(described)))
