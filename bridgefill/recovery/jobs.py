@@ -14,6 +14,7 @@ from bridgefill.forecast.methods import parse_methods
 from bridgefill.record import Bools, Floats, Gaps
 from bridgefill.recovery import drift, policy
 from bridgefill.recovery.ensemble import Ensemble
+from bridgefill.recovery.eras import eras
 from bridgefill.recovery.outcome import Outcome
 from bridgefill.recovery.view import View
 from bridgefill.settings import Settings
@@ -94,25 +95,28 @@ class FromBundle:
                 yield view, sorted(rest)
 
     def jobs(self, outcome: Outcome, wanted: Bools) -> Iterator[Job]:
-        gaps = outcome.gaps
         for view, served in self.views:
-            outcome.leave(np.isin(gaps.channel, self._only_neighbours(view)), policy.NOT_IN_BUNDLE)
-            rest = wanted & outcome.standing
-            for each in served:
-                pieces = each.pieces(gaps, rest)
-                factors = _misfit(each, pieces.gaps)
-                for channel, factor in zip(pieces.gaps.channel[factors > 0], factors[factors > 0]):
-                    name = each.names[channel]
-                    outcome.misfit[name] = max(outcome.misfit.get(name, 0), float(factor))
-                fitting = np.isin(np.arange(len(gaps)), pieces.which[factors == 0])
-                rest &= ~fitting
-                yield _stored(each, fitting)
-            unknown = gaps.channel[view.pieces(gaps, rest).which]
-            for name in (view.names[channel] for channel in np.unique(unknown)):
-                if (note := self._note(name, outcome)) not in outcome.notes:
-                    outcome.notes.append(note)
-            fitted_now = self._on_the_past if view.forward else self._on_the_spot
-            yield from fitted_now(view, outcome, rest)
+            neighbours = np.isin(outcome.gaps.channel, self._only_neighbours(view))
+            outcome.leave(neighbours, policy.NOT_IN_BUNDLE)
+            for era, own in eras(view, outcome, wanted):
+                stored = served if era is view else era.through(self.bundle)
+                yield from self._jobs(era, stored, outcome, own & outcome.standing)
+
+    def _jobs(self, view: View, served: list[View], outcome: Outcome, rest: Bools) -> Iterator[Job]:
+        gaps = outcome.gaps
+        for each in served:
+            pieces = each.pieces(gaps, rest)
+            factors = _misfit(each, pieces.gaps)
+            for channel, factor in zip(pieces.gaps.channel[factors > 0], factors[factors > 0]):
+                name = each.names[channel]
+                outcome.misfit[name] = max(outcome.misfit.get(name, 0), float(factor))
+            fitting = np.isin(np.arange(len(gaps)), pieces.which[factors == 0])
+            rest = rest & ~fitting
+            yield _stored(each, fitting)
+        for channel in np.unique(gaps.channel[view.pieces(gaps, rest).which]):
+            if (note := self._note(view.names[channel], outcome)) not in outcome.notes:
+                outcome.notes.append(note)
+        yield from (self._on_the_past if view.forward else self._on_the_spot)(view, outcome, rest)
 
     def _only_neighbours(self, view: View) -> list[int]:
         """The channels that `train --channel` left out, and those of `train --with`."""

@@ -119,11 +119,7 @@ def _contest(
     for view, trial in zip(views, trials):
         rows, channels = np.nonzero(np.isnan(trial.series.values) & view.grid.reads)
         values[view.grid.slots[rows], channels] = np.nan
-    columns = np.arange(values.shape[1])
-    views = [
-        View.of(view.grid.with_values(values), np.isin(columns, view.channels), False, view.trust)
-        for view in views
-    ]
+    views = [view.with_values(values) for view in views]
     new = _fit(views, options, settings)
     errors = np.array([[_errors(b, *each) for each in zip(views, trials)] for b in (new, old)])
     errors = errors[:, ~np.isnan(errors).any(axis=0)]

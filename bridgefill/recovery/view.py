@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from bridgefill.bundle.bundle import Bundle
-from bridgefill.record import Bools, Gaps, Ints, Series, same_step
+from bridgefill.record import Bools, Floats, Gaps, Ints, Series, same_step
 from bridgefill.recovery.ensemble import Ensemble
 from bridgefill.recovery.preparation import Preparation, Prepared
 from bridgefill.recovery.relevance import without_useless
@@ -70,6 +70,11 @@ class View:
                     )
                 )
         return views
+
+    def with_values(self, values: Floats) -> View:
+        """With the record's own columns, after some of its readings have been hidden."""
+        wanted = np.isin(np.arange(len(self.column)), self.channels)
+        return View.of(self.grid.with_values(values), wanted, self.forward, self.trust)
 
     def __getitem__(self, rows: slice) -> View:
         return replace(self, grid=self.grid[rows], series=self.series[rows])

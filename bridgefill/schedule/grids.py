@@ -100,6 +100,8 @@ def between_readings(signal: Floats, reach: Floats) -> Floats:
     Cubic curves made a neighbour no more useful, and can overshoot.
     """
     read = np.flatnonzero(~np.isnan(signal))
+    if not len(read):
+        return signal
     far = np.diff(read) >= reach[read[:-1]]
     lines = np.interp(np.arange(len(signal)), read, signal[read], np.nan, np.nan)
     lines[read[0] : read[-1]][np.repeat(far, np.diff(read))] = np.nan

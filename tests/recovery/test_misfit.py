@@ -102,3 +102,24 @@ def test_a_new_channel_needs_some_past_to_be_filled_forward(bundle, start, lengt
 def test_a_neighbour_that_is_re_zeroed_is_not_taken_for_other_units(bundle):
     moved = LATER.assign(air=LATER["air"] + 1000 * (np.arange(len(LATER)) > len(LATER) - 350))
     assert not recover(holed(moved), model=bundle).summary["misfit"]
+
+
+@pytest.mark.parametrize("direction", ["both", "forward"])
+@pytest.mark.parametrize(("name", "factor"), [("bearing", 1e-3), ("air", 1e3)])
+def test_units_that_change_after_a_long_history_are_kept_apart(bundle, name, factor, direction):
+    truth = LATER.copy()
+    truth.loc[truth.index[-300:], name] *= factor
+    gappy = holed(truth)
+    gappy.iloc[400:424, 0] = np.nan
+    result = recover(gappy, model=bundle, direction=direction)
+    assert list(result.summary["misfit"]) == ["bearing"]
+    assert error(result, truth) < 0.5 * truth["bearing"][-300:].std()
+    before = recover(gappy[:-300], model=bundle, direction=direction).ledger
+    np.testing.assert_allclose(result.ledger["value"][:24], before["value"], atol=0.05)
+
+
+def test_a_gap_in_which_the_units_change_is_left(bundle):
+    gappy = holed(LATER)
+    gappy.iloc[-90:, 0] /= 1000
+    [gap] = recover(gappy, model=bundle).summary["left"]
+    assert "other units" in gap["reason"]
