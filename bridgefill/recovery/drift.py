@@ -38,8 +38,9 @@ class Tolerance(NamedTuple):
         return float(np.median(ratios)) if np.median(ratios) > limit else 0
 
 
-# A false alarm costs a fit, and the bundle's long memory. A stormy week can double its errors.
-_ERROR_OVER_PROMISE = Tolerance(1.5, 1.5)
+# A false alarm costs a fit, and the bundle's long memory.
+# At twice the promised error, a 90% interval holds less than two thirds of the truth.
+_ERROR_OVER_PROMISE = Tolerance(1.5, 0.9)
 _ERROR_OVER_LINE = Tolerance(1.2, 1.5)
 # A quiet week can make errors far smaller than promised, but not as much as other units do.
 _PROMISE_OVER_LINE = Tolerance(50, 1.0)

@@ -23,7 +23,7 @@ _RESCALED = 6
 _ALIKE = 2.5
 # A jump of this many usual changes. A gust on an accelerometer also rescales it, but has none.
 _JUMP = 8
-# Nor has a noisy channel about zero when its units change, so this factor needs no jump.
+# Nor has a noisy channel about zero when its units change, so this factor needs no such jump.
 _BEYOND_GUSTS = 200
 
 
@@ -39,11 +39,12 @@ def unit_changes(signal: Floats) -> tuple[Ints, Ints]:
     sides = signal[slots[at[:, None] + np.arange(-_BESIDE, _BESIDE)]].reshape(-1, 2, _BESIDE)
     levels = np.median(np.abs(sides), axis=2)
     changes = np.quantile(np.abs(np.diff(sides)), 0.75, axis=2)
-    jumps = np.abs(sides[:, 1, 0] - sides[:, 0, -1]) > _JUMP * changes.max(axis=1)
+    jump = np.abs(sides[:, 1, 0] - sides[:, 0, -1])
     with np.errstate(divide="ignore", invalid="ignore"):
         by_level, by_change = (np.log(pair[:, 1] / pair[:, 0]) for pair in (levels, changes))
         rescaled = (
-            (jumps | (np.abs(by_change) > np.log(_BEYOND_GUSTS)))
+            (jump > levels.max(axis=1) / 2)  # at once, unlike sunshine at dawn
+            & ((jump > _JUMP * changes.max(axis=1)) | (np.abs(by_change) > np.log(_BEYOND_GUSTS)))
             & (np.minimum(np.abs(by_level), np.abs(by_change)) > np.log(_RESCALED))
             & (np.abs(by_level - by_change) < np.maximum(np.log(_ALIKE), np.abs(by_level) / 3))
         )

@@ -26,7 +26,7 @@ def fill_in(outcome: Outcome, job: Job, asleep: Bools, level: float, seed: int) 
     ensemble = job.ensemble(gaps)
     least_error = np.maximum(
         unseen.among_lone_readings(view, ensemble, gaps, level),
-        unseen.in_sleep(view, gaps, asleep[pieces.which]),
+        unseen.without_evidence(view, gaps, asleep[pieces.which]),
     )
     filled = ensemble.fill(view.prepared, gaps, view.forward, level, least_error)
     draws = draw(

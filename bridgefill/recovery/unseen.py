@@ -11,6 +11,7 @@ from bridgefill.recovery.view import View
 
 # So many readings in a row with none beside them are a pattern, not scattered losses.
 _FEWEST_LONE_READINGS = 8
+_FEWEST_FOR_A_BACKTEST = 8
 
 
 def among_lone_readings(view: View, ensemble: Ensemble, gaps: Gaps, level: float) -> Floats:
@@ -54,10 +55,14 @@ def _lone_readings(signal: Floats) -> Ints:
     return read[Gaps(np.zeros(long.sum(), np.int64), start[long], stop[long] + 1).cells[0]]
 
 
-def in_sleep(view: View, gaps: Gaps, asleep: Bools) -> Floats:
-    """Hours that are never read may lie anywhere in the channel's range, or beyond it."""
-    least = np.zeros(len(gaps))
-    for gap in np.flatnonzero(asleep):
-        signal = view.prepared.clean.values[:, gaps.channel[gap]]
-        least[gap] = np.nanstd(signal[: gaps.start[gap]] if view.forward else signal)
+def without_evidence(view: View, gaps: Gaps, asleep: Bools) -> Floats:
+    """Hours that are never read may lie anywhere in the channel's range, or beyond it. So may any
+    gap in a channel that has too few readings for a backtest, unless a bundle knows it."""
+    values, least = view.prepared.clean.values, np.zeros(len(gaps))
+    readings = np.count_nonzero(~np.isnan(values), axis=0)[gaps.channel]
+    too_few = (readings < _FEWEST_FOR_A_BACKTEST) & (view.ensemble is None)
+    for gap in np.flatnonzero(asleep | too_few):
+        past_only = view.forward and view.ensemble
+        signal = values[: gaps.start[gap] if past_only else None, gaps.channel[gap]]
+        least[gap] = 0 if np.isnan(signal).all() else np.nanstd(signal)
     return least

@@ -159,3 +159,11 @@ def test_a_useless_neighbour_is_neither_used_nor_named():
     )
     assert set(beside["neighbours"]) == {"air"}
     np.testing.assert_allclose(beside[BOUNDED], plain[BOUNDED], atol=0.03)
+
+
+def test_two_readings_still_give_an_interval_some_width(truth):
+    gappy = truth[:30].copy()
+    gappy.iloc[1:4, 0] = gappy.iloc[5:, 0] = np.nan
+    ledger = recover(gappy, method="linear", max_gap=5).ledger
+    assert len(ledger) == 3
+    assert (ledger["upper"] - ledger["lower"] > gappy["bearing"].std()).all()
