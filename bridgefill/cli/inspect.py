@@ -37,22 +37,22 @@ def inspect(
     bridgefill inspect filled.csv --by month
     bridgefill inspect site.bundle --json
     """
+    from bridgefill.batch.opening import opener
     from bridgefill.batch.paths import files_in
     from bridgefill.bundle.bundle import Bundle
     from bridgefill.bundle.container import is_bundle
     from bridgefill.files.atomic import protect, write_together
     from bridgefill.inspection.account import account
     from bridgefill.inspection.survey import Survey
-    from bridgefill.site.source import Source
 
     paths = [file for path in files for file in files_in(path)]
     if not paths or (plot and len(paths) > 1):
         raise InputError("--plot takes one file" if paths else "no records found there")
     protect(paths, [plot] if plot else [])
-    failed = 0
+    open_file, failed = opener([path for path in paths if not is_bundle(path)], read), 0
     for path in paths:
         try:
-            survey = None if is_bundle(path) else Survey.of(Source.open(path, read), options.trust)
+            survey = None if is_bundle(path) else Survey.of(open_file(path), options.trust)
             about = {"file": str(path)} | (
                 account(survey, options.by) if survey else Bundle.describe_file(path)
             )

@@ -69,7 +69,8 @@ def plan(reading: Reading, edits: Edits) -> Changes:
         reading.slot_of_row[held] * count + reading.sensors.of_row[held],
         edits.slots * count + sensor,
     )
-    new = np.setdiff1d(wanted[~np.isnan(edits.values)], keys)
+    asked = wanted[~np.isnan(edits.values)]
+    new = np.unique(asked[~np.isin(asked, keys)])
     instants = reading.record.times[new // count] + reading.delays[new % count]
     order, after = _places(reading, instants, new % count)
     new, instants, new_rows = new[order], instants[order], table.rows + np.arange(len(new))

@@ -76,3 +76,11 @@ def test_the_worked_example_of_the_manual(cli):
     inspected, _ = (cli(*shlex.split(line)[1:]) for line in commands.splitlines())
     assert inspected.out.startswith(shown)
     assert rows in Path("filled.csv").read_text("utf-8")
+
+
+def test_a_column_named_for_a_folder_need_not_be_in_every_file(cli, truth):
+    Path("site").mkdir()
+    truth[:144].to_csv("site/1.csv")
+    truth[144:288].drop(columns="air").to_csv("site/2.csv")
+    rows = cli("inspect", "site", "--json", "--ignore", "air").rows
+    assert [len(row["channels"]) for row in rows] == [2, 2]
