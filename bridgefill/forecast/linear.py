@@ -44,7 +44,9 @@ def fit(task: Task) -> Linear:
             change = signal[lag::stride] - signal[:-lag:stride]
             change = change[~np.isnan(change)]
             squares[index] = change @ change / max(len(change), 1)
-        # Where no two readings are so close, the variance shrinks as a random walk's would.
+        # Where no two readings are so far apart, the variance is a random walk's.
+        if not squares.any() and len(read := np.flatnonzero(~np.isnan(signal))) > 1:
+            squares[:] = np.mean(np.diff(signal[read]) ** 2 / np.diff(read)) * _LAGS
         first = np.argmax(squares > 0)
         squares[:first] = squares[first] * _LAGS[:first] / _LAGS[first]
     return Linear(task.splitter, _LAGS, np.maximum.accumulate(variogram, axis=1))

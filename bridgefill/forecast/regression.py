@@ -2,7 +2,7 @@
 
     y[t] = b' x[t] + u[t],    u[t] = a[1] u[t-1] + ... + a[q] u[t-q] + e[t]
 
-x holds the most alike channels at a few leads and lags, two exponential smoothings of each, and
+x holds the most alike channels at a few leads and lags, three exponential smoothings of each, and
 daily harmonics. Rows count for less with their distance from the gap, so the fit follows links
 that change with the season or the load. b and a are fitted in turn (Cochrane and Orcutt, 1949),
 with less weight on outliers, and then u is interpolated across the gap.
@@ -35,7 +35,7 @@ class Shape:
     """It is fitted when it fills, so a bundle stores these in place of coefficients."""
 
     lags: int = 2
-    smoothings: tuple[float, ...] = (6, 36)
+    smoothings: tuple[float, ...] = (4, 16, 64)
     """Their time constants, in slots."""
     harmonics: int = 3
     error_order: int = 10
@@ -68,20 +68,26 @@ class Regression(Predictor):
         for stretch in gaps.clusters(2 * shape.reach, 30 * shape.reach) if not forward else ():
             first = max(0, gaps.start[stretch].min() - shape.reach)
             part = series[first : gaps.stop[stretch].max() + shape.reach]
-            features = self._features(self.pilot.complete(part))
+            completed, unknown = self.pilot.interpolate(part, variances=True)
+            features = self._features(completed)
             harmonics, missing = self._harmonics(part.clock), np.isnan(part.values)
             for channel in np.unique(gaps.channel[stretch]):
                 own = stretch[gaps.channel[stretch] == channel]
                 for near in gaps[own].clusters(shape.bandwidth, shape.bandwidth):
                     some = gaps[own[near]].shifted(-first)
                     cells = gaps.first_cell[own[near]][some.owner] + some.depth
-                    answers[:, cells] = self._fill(features, harmonics, missing, some)
+                    answers[:, cells] = self._fill(features, harmonics, missing, unknown, some)
         (explained, memory, variance), scaling = answers, self.pilot.scaling
         parts = scaling.in_units(series, gaps, {"neighbours": explained, "short_memory": memory})
         return Forecast(parts, np.sqrt(variance) * scaling.scale[gaps.cells[1]])
 
-    def _fill(self, features: Floats, harmonics: Floats, missing: Bools, gaps: Gaps) -> Floats:
-        """(3, cells): b' x, u and the variance of u, for one channel's gaps, which share a fit."""
+    def _fill(
+        self, features: Floats, harmonics: Floats, missing: Bools, unknown: Floats, gaps: Gaps
+    ) -> Floats:
+        """(3, cells): b' x, u and the variance, for one channel's gaps, which share a fit.
+
+        `unknown` is the variance of what stands in for each `missing` reading.
+        """
         channel, start, stop = gaps.channel[0], gaps.start.min(), gaps.stop.max()
         slots = np.arange(
             max(0, start - self.shape.reach), min(len(missing), stop + self.shape.reach)
@@ -97,13 +103,17 @@ class Regression(Predictor):
             live and (fitted := _fit_locally(design, weights, missing[:, channel], self.shape))
         ):
             return np.full((3, len(at)), np.nan)
-        regression, autoregression = fitted
+        coefficients, autoregression = fitted
+        regression = coefficients @ design[:-1]
         errors = np.where(missing[:, channel], np.nan, target - regression)
         first = max(0, at.min() - 3 * autoregression.order)
         filled = autoregression.interpolate(
             errors[first : at.max() + 3 * autoregression.order, None]
         )
-        return np.array([regression[at], *(column[at - first, 0] for column in filled)])
+        slopes = coefficients[:: features.shape[1]][: len(live)]
+        inherited = unknown[window][at][:, live] @ slopes**2
+        memory, variance = (column[at - first, 0] for column in filled)
+        return np.array([regression[at], memory, variance + inherited])
 
     def _features(self, values: Floats) -> Floats:
         """(channels, features, slots). All but the value itself are measured from it, so that the
@@ -131,9 +141,10 @@ class Regression(Predictor):
 def _fit_locally(
     design: Floats, weights: Floats, unread: Bools, shape: Shape
 ) -> tuple[Floats, Autoregression] | None:
-    """b' x for each slot, and the model of u; or None if there are too few rows.
+    """b and the model of u; or None if there are too few rows.
 
-    `design` has a row for each feature, then the constant, and then the target.
+    `design` has a row for each feature, then the constant, and then the target. The features
+    are centred in place.
     """
     order, slots, seen = shape.error_order, design.shape[1], np.r_[0, np.cumsum(unread)]
     weights = weights[order:] * (seen[order + 1 :] == seen[: -order - 1])
@@ -145,8 +156,8 @@ def _fit_locally(
         # One long convolution is far quicker than one for each row. Its seams are cut off.
         white = np.convolve(design.ravel(), whitener)[: design.size].reshape(-1, slots)[:, order:]
         white *= np.sqrt(trusted)
-        regression = _ridge(white @ white.T, shape.ridge / rows) @ design[:-1]
-        errors = lagged((design[-1] - regression)[:, None], order)
+        coefficients = _ridge(white @ white.T, shape.ridge / rows)
+        errors = lagged((design[-1] - coefficients @ design[:-1])[:, None], order)
         products = errors.T @ (errors * trusted[:, None])
         gram = products[:-1, :-1] + (1e-6 * products[0, 0] + 1e-300) * np.eye(order)
         whitener = np.r_[1, -np.linalg.solve(gram, products[:-1, -1])[::-1]]
@@ -155,7 +166,7 @@ def _fit_locally(
         trusted = weights / (1 + squares / scale)
     # What was fitted to these rows errs more on others (Akaike's final prediction error).
     variance = (squares @ weights) / rows * (1 + len(design) / rows) + 1e-20
-    return regression, Autoregression(whitener[:, None, None] / np.sqrt(variance))
+    return coefficients, Autoregression(whitener[:, None, None] / np.sqrt(variance))
 
 
 def _ridge(products: Floats, strength: float) -> Floats:

@@ -26,6 +26,7 @@ from bridgefill.statespace.model import COMPONENTS, Model
 from bridgefill.threads import parallel_map
 
 _VERSION = 1
+# A slot costs as the cube of the members. Beside the other methods, seven were no more accurate.
 _GROUP_MEMBERS = 4
 # The days within a season are alike. Its length in slots is held where a fit is sure, yet quick.
 _SEASON_DAYS = 90

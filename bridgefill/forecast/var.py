@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from bridgefill.autoregression.fitting import fit_through_gaps
-from bridgefill.autoregression.model import Autoregression
+from bridgefill.autoregression.model import Autoregression, Interpolated
 from bridgefill.cycle import look_up, mean_profile
 from bridgefill.forecast.base import Forecast, Predictor, Task
 from bridgefill.forecast.neighbours import Group, form_groups
@@ -26,9 +26,9 @@ _VERSION = 1
 _GROUP_MEMBERS = 28
 # Coefficients in one channel's equation, and the highest order. A missing cell costs as the square
 # of the first. The pilot only has to give the other methods a fair first guess at the gaps.
-_COEFFICIENTS, _ORDER = 300, 60
+_COEFFICIENTS, _ORDER = 340, 60
 _PILOT_COEFFICIENTS, _PILOT_ORDER = 80, 10
-_ROWS_PER_COEFFICIENT = 15
+_ROWS_PER_COEFFICIENT = 10
 # Each round of filling and fitting shrinks the harm of the first straight lines about fivefold.
 _PILOT_ROUNDS = 3
 # A longer record is fitted on this many slots, in stretches spread over it.
@@ -63,21 +63,25 @@ class Var(Predictor):
 
     def complete(self, series: Series, seed: int | None = None) -> Floats:
         """All channels, standardised, with the mean in every gap; or a draw, given a `seed`."""
-        completed = look_up(self.profile, series.clock)
+        return self.interpolate(series, False, seed).mean
+
+    def interpolate(self, series: Series, variances: bool, seed: int | None = None) -> Interpolated:
+        whole = Interpolated(look_up(self.profile, series.clock), np.zeros(series.values.shape))
 
         def work(job: tuple[Group, Autoregression, slice]) -> None:
             (owned, members), model, part = job
             first = max(0, part.start - _LONGEST_GAP // 4)
             values = self.anomalies(series[first : part.stop + _LONGEST_GAP // 4], members)
             random = None if seed is None else np.random.default_rng([seed, owned[0], first])
-            filled = model.interpolate(values, False, random).mean[part.start - first :]
-            completed[part, owned] += filled[: part.stop - part.start, np.isin(members, owned)]
+            for total, found in zip(whole, model.interpolate(values, variances, random)):
+                rows = found[part.start - first : part.stop - first]
+                total[part, owned] += rows[:, np.isin(members, owned)]
 
         parts = blocks(len(series), _FITTED_SLOTS)
         parallel_map(
             work, [(*pair, part) for pair in zip(self.groups, self.models) for part in parts]
         )
-        return completed
+        return whole
 
     def forecast(self, series: Series, gaps: Gaps, forward: bool) -> Forecast:
         anomaly, variance = np.full((2, gaps.length.sum()), np.nan)

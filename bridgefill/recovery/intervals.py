@@ -33,6 +33,9 @@ _PRIOR_WEIGHT = 100.0
 # departure at which the prior has lost half its weight.
 _GAP_VARIANCE = 0.4
 _CHANCE = 6.0
+# One gap counts as erring at most this many times its channel's median. A freak belongs in the
+# shape's tail, and must not widen every interval.
+_WILDEST = 10
 # Rounding to a sensor's resolution alone errs by this share of it, on average.
 _ROUNDING = 0.25
 
@@ -69,9 +72,12 @@ def _resolution(signal: Floats) -> float:
 
 def calibrate(trial: Trial, value: Floats, deviation: Floats) -> Calibration:
     channels = trial.series.values.shape[1]
-    ratio, by_gap = error_ratios(trial, value, deviation)
+    floor = _ROUNDING * np.array([_resolution(signal) for signal in trial.series.values.T])
+    ratio, by_gap = error_ratios(trial, value, np.maximum(deviation, floor[trial.gaps.cells[1]]))
     scored = ~np.isnan(by_gap)
     channel, gap_class, by_gap = trial.gaps.channel[scored], trial.classes[scored], by_gap[scored]
+    for own in (channel == each for each in np.unique(channel)):
+        by_gap[own] = np.minimum(by_gap[own], _WILDEST * max(np.median(by_gap[own]), 1))
     # Channels hidden together err together, so an event counts less than its gaps do apart.
     _, event, together = np.unique(
         trial.gaps.start[scored], return_inverse=True, return_counts=True
@@ -94,7 +100,6 @@ def calibrate(trial: Trial, value: Floats, deviation: Floats) -> Calibration:
 
     ratio = ratio / scale[trial.gaps.channel, trial.classes][trial.gaps.owner]
     known = ~np.isnan(ratio)
-    floor = _ROUNDING * np.array([_resolution(signal) for signal in trial.series.values.T])
     if not known.any():
         return Calibration(scale, _PRIOR_SHAPE, LEVELS, floor)
     weights = trial.gaps.length[trial.gaps.owner][known] ** -0.5

@@ -18,7 +18,9 @@ from bridgefill.record import Array, Floats
 # closely, and the filter's cost grows as the square of the states.
 _SHORTEST_MEMORY = 1.3
 _MEMORY_RATIO = 5.5
-FEW_CHANNELS = 6
+# The mean profile has the finer shape. Two more drifting harmonics cost half as much again, and
+# gained nothing.
+_HARMONICS = 3
 # How long a change in the daily cycle lasts. Longer is steadier, and slower to follow the weather.
 _CYCLE_MEMORY_DAYS = 3
 # With no daily cycle, broad oscillators an octave apart let the spectrum have humps.
@@ -46,9 +48,7 @@ class Basis:
         memories = _SHORTEST_MEMORY * _MEMORY_RATIO ** np.arange(6)
         memories = memories[: max(1, np.count_nonzero(memories <= slots / 8))]
         if day:
-            # Among many channels, the faint high harmonics have more covariances than evidence.
-            highest = 5 if changes.shape[1] <= FEW_CHANNELS else 3
-            harmonics = [k for k in range(1, highest + 1) if day / k > 2]
+            harmonics = [k for k in range(1, _HARMONICS + 1) if day / k > 2]
             oscillators = [(day / k, _CYCLE_MEMORY_DAYS * day) for k in harmonics]
             # Each day's own weather also swings with the sun, and is gone by the next.
             oscillators += [(day, _BROAD_MEMORY * day)] * bool(harmonics)
