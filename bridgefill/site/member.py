@@ -70,7 +70,7 @@ class Outline(NamedTuple):
             slots=len(times),
             step=step,
             dated=record.dated,
-            long_form=len(reading.sensors.names) > 1,
+            long_form=bool(reading.sensors.columns),
             offset=None if reading.times.offset is None else int(reading.offsets(times[-1:])[0]),
             channels=list(record.channels),
             counts=[len(own) for own in read],

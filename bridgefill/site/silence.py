@@ -54,9 +54,9 @@ def absences(site: Site, options: WatchOptions, bundle: Bundle | None) -> dict[s
     for feed in sorted(site.feeds, key=lambda feed: feed.span[1]):
         for name, presence in feed.presence.items():
             last[name], home[name] = int(presence.last.max()) if len(presence.last) else None, feed
-    latest = {feed: feed.members[int(feed.ends.argmax())] for feed in site.feeds}
-    passed_over = {name for member in latest.values() for name in member.outline.passed_over}
-    vanished = [name for name, feed in home.items() if name not in site.names[latest[feed]]]
+    latest = [feed.members[int(feed.ends.argmax())] for feed in site.feeds]
+    passed_over = {name for member in latest for name in member.outline.passed_over}
+    vanished = [name for name, feed in home.items() if feed.presence[name].until < feed.span[1]]
     # Files that are older than the bundle may be from before a sensor was added.
     if bundle and max(feed.span[1] for feed in site.feeds) > bundle.span[1]:
         vanished += [name for name in bundle.fills if name not in home]
@@ -64,7 +64,7 @@ def absences(site: Site, options: WatchOptions, bundle: Bundle | None) -> dict[s
 
     silent = []
     for feed in (feed for feed in site.feeds if feed.dated):
-        current = [name for name in site.names[latest[feed]] if home[name] is feed]
+        current = [name for name in feed.channels if home[name] is feed and name not in vanished]
         if options.max_silence:
             since = _now(feed) - seconds(options.max_silence) * NANOSECONDS
             silent += [name for name in current if (heard := last[name]) and heard < since]
