@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -11,6 +13,8 @@ from bridgefill.recovery.view import View
 
 # So many readings in a row with none beside them are a pattern, not scattered losses.
 _FEWEST_LONE_READINGS = 8
+# Fewer in a channel make too few probes to overrule what its other readings have taught.
+_ENOUGH_TO_MATTER = 30
 _FEWEST_FOR_A_BACKTEST = 8
 
 
@@ -20,7 +24,7 @@ def among_lone_readings(view: View, ensemble: Ensemble, gaps: Gaps, level: float
     A model then knows less than it claims. Such a gap is expected to be filled no better than
     the lone readings themselves are when they are hidden.
     """
-    least = np.zeros(len(gaps))
+    least, clean = np.zeros(len(gaps)), view.prepared.clean
     lone = {c: _lone_readings(view.series.values[:, c]) for c in np.unique(gaps.channel).tolist()}
     # For each such gap, how many readings a probe hides, as a power of two.
     power = np.full(len(gaps), -1)
@@ -37,9 +41,9 @@ def among_lone_readings(view: View, ensemble: Ensemble, gaps: Gaps, level: float
             first = np.arange(2, len(lone[channel]) - hidden, 3 * hidden)
             start, stop = lone[channel][first], lone[channel][first + hidden - 1] + 1
             probes += Gaps(np.full(len(first), channel), start, stop)
-        prepared = ensemble.preparation.apply(view.series.without(probes), view.forward, view.trust)
-        filled = ensemble.fill(prepared, probes, view.forward)
-        errors = np.abs(filled.value - view.series.values[probes.cells])
+        screened = replace(view.prepared.screened, series=clean.without(probes))
+        filled = ensemble.fill(view.prepared._replace(screened=screened), probes, view.forward)
+        errors = np.abs(filled.encoded - clean.values[probes.cells])
         for channel in np.unique(probes.channel):
             own, cells = asked & (gaps.channel == channel), probes.cells[1] == channel
             so_far = pd.Series(errors[cells]).expanding().quantile(level).fillna(0).to_numpy()
@@ -52,6 +56,7 @@ def _lone_readings(signal: Floats) -> Ints:
     read = np.flatnonzero(~np.isnan(signal))
     start, stop = runs(np.diff(read) > 1)
     long = stop - start >= _FEWEST_LONE_READINGS
+    long &= np.sum((stop - start)[long]) >= min(_ENOUGH_TO_MATTER, len(read) / 2)
     return read[Gaps(np.zeros(long.sum(), np.int64), start[long], stop[long] + 1).cells[0]]
 
 

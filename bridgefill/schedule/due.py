@@ -186,4 +186,7 @@ def _timetable(known: Bools, rows: Bools, series: Series) -> _Timetable:
 def _nearest(slots: Ints, rows: Ints, reach: float) -> Ints:
     """Each slot, moved to the nearest of the rows if that is within reach."""
     nearest = rows[((rows[1:] + rows[:-1]) / 2).searchsorted(slots)]
-    return np.where(np.abs(nearest - slots) <= reach, nearest, slots)
+    # What is due before the file's first row or after its last is not due in them.
+    margin = np.median(np.diff(rows)) / 2
+    inside = (slots >= rows[0] - margin) & (slots <= rows[-1] + margin)
+    return np.where(inside & (np.abs(nearest - slots) <= reach), nearest, slots)

@@ -149,3 +149,10 @@ def test_a_missed_reading_is_due_where_the_channels_file_has_its_row():
     rows = np.where(SLOTS < 1000, SLOTS % 6 == 0, SLOTS % 6 == 1)
     record = schedule_of(rows & ~between(900, 1100)).record
     np.testing.assert_array_equal(Schedule.of(record, rows[:, None]).due[:, 0], rows)
+
+
+def test_a_reading_due_after_the_last_row_is_not_pulled_onto_it():
+    rows = (SLOTS % 6 == 0) & (SLOTS < 2000 // 48 * 48 - 5)
+    known = rows & (SLOTS % 48 == 0)
+    due = Schedule.of(schedule_of(known).record, rows[:, None]).due[:, 0]
+    np.testing.assert_array_equal(due, known)
