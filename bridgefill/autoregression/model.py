@@ -171,6 +171,12 @@ class MissingCells(NamedTuple):
         solved = [_solve(chain, slopes.T, random).T for chain in self.chains()]
         return np.hstack(solved) if solved else slopes
 
+    def complete(self, values: Floats, random: np.random.Generator | None = None) -> Floats:
+        """A record that lacks just these cells, with their mean in them, or a `random` draw."""
+        guess = bridge(values)
+        guess[self.slot, self.channel] -= self.errors([self.model.innovations(guess)], random)[0]
+        return guess
+
 
 def _convolve(padded: Floats, taps: Floats, slots: Ints | None = None) -> Floats:
     """The sum over j of padded[t + j] @ taps[j], for each t among the slots or for all."""

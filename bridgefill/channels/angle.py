@@ -18,6 +18,8 @@ _OVERSHOOT = 0.005
 # Error codes and spikes may lie off the circle.
 _STRAYS = 0.01
 _COMPASS_POINT = 1 / 16
+# The very end of the scale, as a share of a turn.
+_BRIM = 0.04
 # Weights of the latest readings in the prevailing direction. A longer memory ignores more gusts,
 # but follows a real turn later.
 _PREVAILING = 0.6 ** np.arange(10)
@@ -36,7 +38,7 @@ class Angle(Level):
         """The readings leap from one end of a circle's scale to the other, and on the circle those
         leaps are ordinary moves."""
         circle = cls._smallest_circle(channel.readings)
-        if circle is None:
+        if circle is None or circle._tails_off(channel.readings):
             return False
         on = ~circle._off(channel.readings)
         place = (channel.readings[on] - circle.low) / circle.turn
@@ -75,6 +77,17 @@ class Angle(Level):
     def _smallest_circle(cls, readings: Floats) -> Self | None:
         circles = (cls(*ends) for ends in _CIRCLES if len(readings))
         return next((c for c in circles if c._off(readings).mean() <= _STRAYS), None)
+
+    def _tails_off(self, readings: Floats) -> bool:
+        """Whether the readings thin out across the ends of the scale, as those of a vibration that
+        happens to fit it do. A direction is as common at the very ends as near them, and unknown
+        just past them."""
+        inward = 0.5 - np.abs(readings - (self.low + self.high) / 2) / self.turn
+        edges = np.array([-_BRIM - _OVERSHOOT, -_OVERSHOOT, _BRIM, 4 * _BRIM])
+        past, brim, near = np.histogram(inward, edges)[0]
+        # Compass points may all lie further in.
+        graded = len(np.unique(readings)) > 1 / _BRIM
+        return bool(past > max(2, brim / 10) or (graded and brim < near / 12))
 
     def _off(self, values: Floats) -> Bools:
         return np.abs(values - (self.low + self.high) / 2) > (0.5 + _OVERSHOOT) * self.turn

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from bridgefill.draws.donors import Donors
 from bridgefill.draws.paths import forecast_paths, interpolation_paths
-from bridgefill.draws.resolution import Resolution
+from bridgefill.draws.peaks import with_habitual_peaks
+from bridgefill.draws.resolution import at_resolution
 from bridgefill.draws.spread import LEVEL, to_interval
 from bridgefill.draws.textures import autoregression_among, learn_textures
 from bridgefill.forecast.base import Predictor
@@ -36,101 +36,91 @@ def draw(
     count: int,
     seed: int,
 ) -> Floats:
-    """(count, cells): courses round what the ensemble has `filled` in. NaN where it has not."""
+    """(count, cells), as the sensors would read them, round what the ensemble has `filled` in."""
+    courses = np.empty((count, len(filled.value)))
     if not count:
-        return np.empty((0, len(filled.value)))
-    half_width = ensemble.calibration.half_width(filled.mean_error, LEVEL)
-    courses = Courses(prepared, ensemble.candidates.values(), forward, seed)
-    return courses.draw(gaps, filled.encoded, half_width, count)
-
-
-@dataclass(frozen=True)
-class Courses:
-    prepared: Prepared
-    predictors: Collection[Predictor]
-    """Those that made the fills."""
-    forward: bool
-    seed: int
-
-    def draw(self, gaps: Gaps, expected: Floats, half_width: Floats, count: int) -> Floats:
-        """(count, cells) as the sensors would read them. The `expected` values are the predictors'
-        own, not yet decoded, and the `half_width` is that of their 90% interval."""
-        screened = self.prepared.screened
-        courses = np.empty((count, len(expected)))
-        for which, known in self._eras(gaps):
-            cells, era = np.flatnonzero(which[gaps.owner]), gaps[which]
-            with single_threaded_blas():
-                errors, vibrating = self._errors(
-                    era, np.nan_to_num(half_width[cells]), known, count
-                )
-                centre = self._centre(era, expected[cells], vibrating)
-            drawn = screened.as_measured(era, centre) + errors
-            courses[:, cells] = self._as_read(era, drawn, self.prepared.raw[known])
         return courses
+    half_width = np.nan_to_num(ensemble.calibration.half_width(filled.mean_error, LEVEL))
+    for which, known in _eras(gaps, forward):
+        own, cells = gaps[which], which[gaps.owner]
+        with single_threaded_blas():
+            series = with_habitual_peaks(prepared.screened, known)
+            era = _Era(series, own, known, ensemble.candidates.values(), forward, seed)
+            centre = prepared.screened.as_measured(own, era.centre(filled.encoded[cells]))
+            courses[:, cells] = centre + era.errors(half_width[cells], count)
+    courses = prepared.preparation.kinds.decode(prepared.raw, gaps, courses, forward)
+    courses = at_resolution(prepared.raw, gaps, courses, forward)
+    return np.where(np.isnan(filled.value), np.nan, courses)
 
-    def _eras(self, gaps: Gaps) -> Iterator[tuple[Bools, slice]]:
-        """Sets of gaps, each with the slots that its draws may learn from."""
-        rest = np.ones(len(gaps), bool)
-        while rest.any():
-            start = int(gaps.start[rest].min())
-            first = max(0, start - _CONTEXT)
-            span = (_GROWTH - 1) * (start - first) if self.forward else 2 * _CONTEXT
-            era = rest & (gaps.start <= start + span)
-            rest = rest & ~era
-            yield era, slice(first, start if self.forward else gaps.stop[era].max() + _CONTEXT)
 
-    def _centre(self, gaps: Gaps, expected: Floats, vibrating: Bools) -> Floats:
+def _eras(gaps: Gaps, forward: bool) -> Iterator[tuple[Bools, slice]]:
+    """Sets of gaps, each with the slots that its draws may learn from."""
+    rest = np.ones(len(gaps), bool)
+    while rest.any():
+        start = int(gaps.start[rest].min())
+        first = max(0, start - _CONTEXT)
+        span = (_GROWTH - 1) * (start - first) if forward else 2 * _CONTEXT
+        era = rest & (gaps.start <= start + span)
+        rest = rest & ~era
+        yield era, slice(first, start if forward else gaps.stop[era].max() + _CONTEXT)
+
+
+class _Era:
+    """Gaps that share their textures and their pool of donors."""
+
+    def __init__(
+        self,
+        series: Series,
+        gaps: Gaps,
+        known: slice,
+        predictors: Collection[Predictor],
+        forward: bool,
+        seed: int,
+    ) -> None:
+        self.gaps, self.forward, self.seed = gaps.shifted(-known.start), forward, seed
+        if forward:  # each gap is matched by what precedes it, which may be later than the pool
+            self.series, learnt = series[known.start : gaps.start.max() + 1], series[known]
+        else:
+            self.series = learnt = series[known].without(self.gaps)
+        wanted, random = np.unique(gaps.channel).tolist(), self._random(self.gaps, 0)
+        self.textures = learn_textures(learnt, wanted, predictors, seed, random)
+        self.donors = Donors(self.series, len(learnt))
+        self.vibration = {c: fill for each in self.textures for c, fill in each.vibration.items()}
+        self.knows_modes = autoregression_among(predictors) is not None
+
+    def centre(self, expected: Floats) -> Floats:
         """A blend with methods that know nothing of modes damps them, and no error path would
-        give that power back. So vibration is drawn round the autoregression's own fill."""
-        centre = expected.copy()
-        if vibrating.any() and (var := autoregression_among(self.predictors)):
-            own = var.forecast(self.prepared.clean, gaps[vibrating], self.forward).superpose()
-            cells = vibrating[gaps.owner]
-            centre[cells] = np.where(np.isnan(own), expected[cells], own)
+        give that power back. So vibration is drawn round the autoregression's part of the blend."""
+        centre, (slots, channels) = expected.copy(), self.gaps.cells
+        if self.knows_modes and not self.forward:
+            for channel, fill in self.vibration.items():
+                centre[channels == channel] = fill[slots[channels == channel]]
         return centre
 
-    def _errors(
-        self, gaps: Gaps, half_width: Floats, known: slice, count: int
-    ) -> tuple[Floats, Bools]:
-        """Also which gaps are of vibration."""
-        series = self.prepared.clean[known.start : max(known.stop, gaps.start.max() + 1)]
-        gaps = gaps.shifted(-known.start)
-        learnt = self.prepared.clean[known] if self.forward else series.without(gaps)
-        wanted, random = np.unique(gaps.channel).tolist(), self._random(series, gaps, 0)
-        textures = learn_textures(learnt, wanted, self.predictors, self.seed, random)
-        donors = Donors(series if self.forward else learnt, len(learnt))
-        open_ended = np.ones(len(gaps), bool)
-        if not self.forward:
-            open_ended = nearest_readings(series.values, gaps)[1] == len(series)
-        vibrating = np.isin(gaps.channel, [c for each in textures for c in each.vibrating])
-        paths_of = forecast_paths if self.forward else interpolation_paths
-        together = gaps.start if self.forward else np.zeros(len(gaps))
-
+    def errors(self, half_width: Floats, count: int) -> Floats:
+        """(count, cells), given the half-width of the 90% interval."""
+        gaps, values = self.gaps, self.series.values
+        if self.forward:
+            paths_of, together, open_ended = forecast_paths, gaps.start, np.ones(len(gaps), bool)
+        else:
+            paths_of, together = interpolation_paths, np.zeros_like(gaps.start)
+            open_ended = nearest_readings(values, gaps)[1] == len(values)
+        vibrating = np.isin(gaps.channel, list(self.vibration))
         batches = np.full((-(-count // _BATCH), _BATCH, len(half_width)), np.nan)
         for number, batch in enumerate(batches, 1):
             for which in (together == each for each in np.unique(together)):
-                random, cells = self._random(series, gaps[which], number), which[gaps.owner]
-                if textures:
-                    batch[:, cells] = paths_of(textures, donors, gaps[which], _BATCH, random)
+                random, cells = self._random(gaps[which], number), np.flatnonzero(which[gaps.owner])
+                if self.textures:
+                    batch[:, cells] = paths_of(
+                        self.textures, self.donors, gaps[which], _BATCH, random
+                    )
                 # Of a channel that could not be modelled, only the interval tells anything.
-                blank = cells & ~np.isfinite(batch).all(axis=0)
-                batch[:, blank] = random.normal(0, half_width[blank] / 2, (_BATCH, blank.sum()))
+                blank = cells[~np.isfinite(batch[:, cells]).all(axis=0)]
+                batch[:, blank] = random.normal(0, half_width[blank] / 2, (_BATCH, len(blank)))
             batch[:] = to_interval(batch, gaps, half_width, open_ended, vibrating)
-        return batches.reshape(-1, len(half_width))[:count], vibrating
+        return batches.reshape(-1, len(half_width))[:count]
 
-    def _as_read(self, gaps: Gaps, courses: Floats, measured: Series) -> Floats:
-        """At each channel's resolution, and as its kind allows."""
-        channels, decimals = gaps.cells[1], np.zeros(len(gaps.owner))
-        for channel in np.unique(channels):
-            own, resolution = channels == channel, Resolution.of(measured.values[:, channel])
-            courses[:, own], decimals[own] = resolution.apply(courses[:, own]), resolution.decimals
-        kinds = self.prepared.preparation.kinds
-        courses = kinds.decode(self.prepared.raw, gaps, courses, self.forward)
-        # Taking a turn off an angle leaves rounding error in its last digits.
-        per_unit = 10 ** (decimals + 3)
-        return np.round(courses * per_unit) / per_unit + 0.0
-
-    def _random(self, series: Series, gaps: Gaps, stream: int) -> np.random.Generator:
+    def _random(self, gaps: Gaps, stream: int) -> np.random.Generator:
         """The gaps' time is part of the seed, or every night's run would draw alike."""
-        moment = series.clock[gaps.start.min()]
+        moment = self.series.clock[gaps.start.min()]
         return np.random.default_rng([self.seed, stream, int(moment.view(np.uint64))])

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bridgefill.record import Floats
+from bridgefill.record import Declared, Floats, Gaps, Series
 
 # A draw shows no more digits than this of the usual change from one reading to the next.
 _DIGITS_OF_A_CHANGE = 5
 _FEWEST_READINGS = 8
+# Looking forward, the resolution is found afresh before each gap, so this bounds the time.
+_LATEST_SLOTS = 3000
 
 
 class Resolution(NamedTuple):
@@ -32,12 +34,27 @@ class Resolution(NamedTuple):
         return cls(levels if 2 * len(levels) <= len(readings) else levels[:0], next(enough, most))
 
     def apply(self, values: Floats) -> Floats:
-        """Whole steps from the nearest level. The levels themselves need not be evenly spaced:
-        steps of 0.0625 are written 0.06, 0.13, 0.19, and a thermistor's grow along its range."""
+        """The nearest level, or a whole step between or beyond the levels. They need not be
+        evenly spaced: steps of 0.0625 are written 0.06, 0.13, 0.19, and a thermistor's vary."""
+        if len(self.levels) == 1:
+            return np.full_like(values, self.levels[0])
         if len(self.levels):
-            steps = np.diff(self.levels)
-            nearest = self.levels[(self.levels[:-1] + steps / 2).searchsorted(values)]
-            beyond = values - nearest
-            step = np.quantile(steps, 0.5, method="lower") if len(steps) else 0
-            values = nearest + step * np.round(beyond / (step or 1))
-        return values.round(self.decimals)
+            step = np.quantile(np.diff(self.levels), 0.5, method="lower")
+            beyond = step * np.ceil(np.nan_to_num(np.abs(values - self.levels[0])).max() / step + 1)
+            levels = np.r_[self.levels[0] - beyond, self.levels, self.levels[-1] + beyond]
+            counts = np.r_[0, np.cumsum(np.maximum(np.round(np.diff(levels) / step), 1))]
+            values = np.interp(np.interp(values, levels, counts).round(), counts, levels)
+        return values.round(self.decimals) + 0.0
+
+
+def at_resolution(series: Series, gaps: Gaps, courses: Floats, forward: bool) -> Floats:
+    """(draws, cells) `courses` as each channel would have read them."""
+    rounded = np.empty(courses.shape)
+    known = gaps.start if forward else np.full(len(gaps), len(series))
+    for channel, stop in set(zip(gaps.channel.tolist(), known.tolist())):
+        own = ((gaps.channel == channel) & (known == stop))[gaps.owner]
+        first = max(0, stop - _LATEST_SLOTS) if forward else 0
+        resolution = Resolution.of(series.values[first:stop, channel])
+        _, low, high, _ = series.declared.get(channel, Declared())
+        rounded[:, own] = np.clip(resolution.apply(courses[:, own]), low, high)
+    return rounded

@@ -12,9 +12,9 @@ from scipy.linalg import solveh_banded
 from bridgefill.record import Bools, Floats, Gaps
 
 LEVEL = 0.9
-# A gap's paths are left alone if their share inside the interval is this near the level. With
-# less, they would follow every error of the interval; with more, they would stray from it.
-_LEEWAY = 0.03
+# A gap's paths are left alone if their share inside the interval lies between these. With less
+# leeway they would follow every error of the interval, and with more they would stray from it.
+_SHARES = (0.87, 0.95)
 # What is slow has fewer cycles than this in its gap. More would let the scaling alter roughness;
 # fewer would leave it only one great arc to scale.
 _SLOW_CYCLES = 2
@@ -56,7 +56,7 @@ def to_interval(
 
     log_factor, stride = np.zeros(len(gaps)), np.log(_WIDEST_FACTOR)
     share = share_inside(log_factor)
-    aim = np.where(kept, share, np.clip(share, LEVEL - _LEEWAY, LEVEL + _LEEWAY))
+    aim = np.where(kept, share, np.clip(share, *_SHARES))
     for _ in range(_BISECTIONS):
         stride /= 2
         log_factor += stride * np.sign(share - aim)

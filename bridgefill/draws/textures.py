@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from bridgefill.autoregression.model import MissingCells
+from bridgefill.autoregression.model import Autoregression, MissingCells
 from bridgefill.forecast.base import Predictor
 from bridgefill.forecast.var import Pilot, Var
-from bridgefill.record import Bools, Floats, Gaps, Ints, Series, bridge
+from bridgefill.record import Bools, Floats, Gaps, Ints, Series
 
 _FEWEST_SLOTS = 12
 # Pairs of linked missing cells that are held in memory at once, at 16 bytes each. Where one outage
@@ -34,8 +35,8 @@ class Texture(NamedTuple):
     """Of each member: its units for one of the model's."""
     innovations: Floats
     """(slots, members). Where nothing was read they are normal, as the model has it."""
-    vibrating: list[int]
-    """The owned channels that only swing about a fixed level."""
+    vibration: dict[int, Floats]
+    """The owned channels that only swing about one level, with the model's fill in their gaps."""
 
     def cells_in(self, gaps: Gaps) -> tuple[Bools, Ints]:
         """Which of the gaps' cells it owns, and each one's channel among the members."""
@@ -82,22 +83,29 @@ def _textures(
     """The series' columns are these `channels` of the record."""
     for group, model in zip(var.groups, var.models):
         owned, members = ([channels[c] for c in each] for each in (group.owned, group.members))
-        anomalies = var.anomalies(series, group.members)
-        unread = np.isnan(anomalies)
-        # Runs of missing cells that lie out of each other's reach are solved one after another.
-        run = np.cumsum(~reached(unread, model.order))
-        links = np.bincount(run, model.order * unread.sum(axis=1) ** 2)
-        if set(owned).isdisjoint(wanted) or (links.max() > _MOST_LINKS and len(members) > 1):
+        if set(owned).isdisjoint(wanted):
             continue
-        missing = model.factorise(unread, keep=links.sum() < _MOST_LINKS)
-        completed = bridge(anomalies)
-        completed[unread] -= missing.errors([model.innovations(completed)], random)[0]
-        innovations = model.innovations(completed)
+        anomalies, scale = var.anomalies(series, group.members), var.scaling.scale[group.members]
+        if (missing := _factorised(model, np.isnan(anomalies))) is None:
+            continue
+        vibration = {}
+        if vibrating := [n for n, own in enumerate(anomalies.T) if _vibrates(own)]:
+            zeros = replace(series, values=np.zeros_like(series.values))
+            filled = (missing.complete(anomalies) - var.anomalies(zeros, group.members)) * scale
+            vibration = {members[n]: filled[:, n] for n in vibrating if members[n] in owned}
+        innovations = model.innovations(missing.complete(anomalies, random))
         # The first ones lack their lags.
         innovations[: model.order] = random.standard_normal(innovations[: model.order].shape)
-        vibrating = [c for c, own in zip(members, anomalies.T) if c in owned and _vibrates(own)]
-        scale = var.scaling.scale[group.members]
-        yield Texture(missing, members, owned, scale, innovations, vibrating)
+        yield Texture(missing, members, owned, scale, innovations, vibration)
+
+
+def _factorised(model: Autoregression, missing: Bools) -> MissingCells | None:
+    """Runs of missing cells that lie out of each other's reach can be solved one after another."""
+    run = np.cumsum(~reached(missing, model.order))
+    links = np.bincount(run, model.order * missing.sum(axis=1) ** 2)
+    if links.max() > _MOST_LINKS and missing.shape[1] > 1:
+        return None
+    return model.factorise(missing, keep=links.sum() < _MOST_LINKS)
 
 
 def reached(cells: Bools, reach: int) -> Bools:
