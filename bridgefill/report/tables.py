@@ -37,6 +37,11 @@ def _percent(key: str) -> Callable[[Row], str | None]:
     return text
 
 
+def _text(key: str) -> Callable[[Row], str]:
+    """An elapsed time is a number, but must keep all its digits."""
+    return lambda row: str(row[key])
+
+
 def _kept(key: str) -> Callable[[Row], str | None]:
     """A figure of the fills as a share of the truth's, and that of the draws if there are any."""
 
@@ -81,12 +86,17 @@ FILLED: Columns = {
     "expected RMSE": "expected_rmse",
     "unit": "unit",
 }
-LEFT: Columns = {"channel": "channel", "from": "start", "samples": "length", "reason": "reason"}
+LEFT: Columns = {
+    "channel": "channel",
+    "from": _text("start"),
+    "samples": "length",
+    "reason": "reason",
+}
 FAULTS: Columns = {
     "channel": "channel",
     "fault": "kind",
-    "from": "start",
-    "to": "end",
+    "from": _text("start"),
+    "to": _text("end"),
     "samples": "samples",
     "size": "size",
 }

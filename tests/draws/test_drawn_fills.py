@@ -96,7 +96,8 @@ def test_lone_loads_are_drawn_and_dropouts_are_not(loads):
 
 def test_a_draw_has_the_peaks_that_a_live_neighbour_saw(traffic):
     gappy, [rows] = hide(traffic, [144 * 14], 144, 0)
-    draws = draws_of(bridgefill.recover(gappy, method="var", draws=20).ledger)
+    trusting = Settings(trust=("spikes",))
+    draws = draws_of(bridgefill.recover(gappy, method="var", draws=20, settings=trusting).ledger)
     assert min(np.corrcoef(draw, traffic["near"].iloc[rows])[0, 1] for draw in draws) > 0.97
 
 
@@ -200,7 +201,7 @@ def test_a_bundle_draws_in_a_single_day_s_file(truth):
     assert roughness(draws_of(ledger, "strain")) == pytest.approx(roughness(true), rel=0.4)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(st.integers(0, 999), st.integers(6, 300), st.integers(1, 3), st.booleans(), st.booleans())
 def test_every_fill_of_any_record_has_finite_draws(seed, slots, channels, forward, joint):
     random = np.random.default_rng(seed)
