@@ -6,7 +6,7 @@ import numpy as np
 
 from bridgefill.autoregression.model import Autoregression, lagged
 from bridgefill.cycle import moving_mean
-from bridgefill.record import Floats, bridge
+from bridgefill.record import Floats, bridge, runs
 from bridgefill.threads import blocks
 
 # The prior is that each channel is a random walk (Litterman, 1986). A change j slots back has a
@@ -35,6 +35,11 @@ def fit_through_gaps(
     else:
         first_rows = rows
     model = _fit(completed, order, first_rows)
+    # No row is fitted within a long outage, so it keeps its first guess and costs no time.
+    for start, stop in zip(*runs(~read.any(axis=1))):
+        if stop - start > 4 * order:
+            read[start + order : stop - order] = True
+    values = np.where(read, completed, np.nan)
     for turn in range(rounds + 1):
         if turn and not read.all():
             completed = model.interpolate(values, variances=False).mean

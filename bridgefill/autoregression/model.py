@@ -119,11 +119,14 @@ class Autoregression:
     def _links(self, slot: Ints, channel: Ints, slots: int, rows: slice, columns: slice) -> Floats:
         """A block of the precision of the listed cells. Only its upper triangle is right."""
         size, _, channels = self.whitener.shape
-        apart = np.clip(slot[columns] - slot[rows, None], 0, size)
-        apart += np.minimum(slots - 1 - slot[columns], size - 1) * (size + 1)
-        apart *= channels**2
-        apart += channel[rows, None] * channels + channel[columns]
-        return self._partial_precision.take(apart)
+        square = channels**2
+        earlier = slot[rows] * square - channel[rows] * channels
+        at = (slot[columns] * square + channel[columns]) - earlier[:, None]
+        # Clipping takes the pairs that are out of reach to the table's last number, a zero.
+        if slots - slot[columns.stop - 1] >= size:
+            return self._partial_precision[-1].take(at, mode="clip")
+        ending = np.minimum(slots - 1 - slot[columns], size - 1) * (size + 1) * square
+        return self._partial_precision.take(np.clip(at, 0, size * square) + ending)
 
     def _factorise(self, slot: Ints, channel: Ints, slots: int) -> Iterator[list[_Block]]:
         """Independent chains of blocks, in which each block reaches only the next."""
@@ -136,12 +139,10 @@ class Autoregression:
         chain: list[_Block] = []
         for own, later in zip(parts, [*parts[1:], None]):
             block = self._links(slot, channel, slots, own, own)
-            block.flat[:: len(block) + 1] *= 1 + _JITTER
+            jitter = _JITTER * block.diagonal()
             if chain:
                 block = blas.dsyrk(-1.0, chain[-1].coupling, 1.0, block, trans=1)
-            factor, failed = lapack.dpotrf(block)
-            if failed:
-                raise np.linalg.LinAlgError("the autoregression is singular")
+            factor = _cholesky(block, jitter)
             if later and reach[own.stop - 1] > own.stop:
                 links = self._links(slot, channel, slots, own, later)
                 chain.append(_Block(own, factor, blas.dtrsm(1.0, factor, links, trans_a=1)))
@@ -186,6 +187,16 @@ def _convolve(padded: Floats, taps: Floats, slots: Ints | None = None) -> Floats
     for block in blocks(len(slots), 256):
         sums[block] = rows[slots[block]] @ matrix
     return sums
+
+
+def _cholesky(block: Floats, jitter: Floats) -> Floats:
+    """The upper factor, with the least multiple of `jitter` on the diagonal that allows one."""
+    for times in 100.0 ** np.arange(7):
+        block.flat[:: len(block) + 1] += times * jitter
+        factor, failed = lapack.dpotrf(block)
+        if not failed:
+            return factor
+    raise np.linalg.LinAlgError("the autoregression is singular")
 
 
 def _solve(chain: list[_Block], right: Floats, random: np.random.Generator | None) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -80,4 +81,9 @@ def run() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    sys.exit(exit_status())
+    # Loading the libraries makes many objects and no garbage. Searching it less often, and not at
+    # all on the way out, saves a tenth of a short run.
+    gc.set_threshold(100_000)
+    status = exit_status()
+    gc.freeze()
+    sys.exit(status)

@@ -10,7 +10,8 @@ import numpy as np
 
 from bridgefill.autoregression.model import Autoregression, MissingCells
 from bridgefill.forecast.base import Predictor
-from bridgefill.forecast.var import Pilot, Var
+from bridgefill.forecast.pilot import Pilot
+from bridgefill.forecast.var import Var
 from bridgefill.record import Bools, Floats, Gaps, Ints, Series
 
 _FEWEST_SLOTS = 12

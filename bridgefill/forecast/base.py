@@ -8,17 +8,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from bridgefill.forecast.pilot import Pilot
 from bridgefill.parts import Part
 from bridgefill.record import Bools, Floats, Gaps, Ints, Series
 from bridgefill.regroup.splitter import Splitter
 from bridgefill.settings import Settings
-
-if TYPE_CHECKING:
-    from bridgefill.forecast.var import Pilot
 
 
 class Task(NamedTuple):

@@ -7,8 +7,7 @@ dozen channels at once. It remembers only as many slots as its order.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from bridgefill.autoregression.model import Autoregression, Interpolated
 from bridgefill.cycle import look_up, mean_profile
 from bridgefill.forecast.base import Forecast, Predictor, Task
 from bridgefill.forecast.neighbours import Group, form_groups
-from bridgefill.forecast.scaling import FEWEST_READINGS, Scaling
+from bridgefill.forecast.scaling import Scaling, moments
 from bridgefill.parts import Part, nest, unnest
 from bridgefill.record import Floats, Gaps, Ints, Series, nearest_readings
 from bridgefill.threads import blocks, parallel_map
@@ -34,8 +33,10 @@ _PILOT_ROUNDS = 3
 # A longer record is fitted on this many slots, in stretches spread over it.
 _FITTED_SLOTS = 24_000
 _STRETCHES = 12
-# Memory grows with a gap's length, and the model has forgotten both edges long before this one.
-_LONGEST_GAP = 2000
+# A gap's length times its group's members, at most: each such cell takes about 5 kB.
+_MOST_CELLS = 50_000
+# Gaps are solved together over this many slots, with a quarter as many beyond each end.
+_WINDOW = 2000
 # A fill this many deviations from the mean shows a model that is unstable over so long a gap.
 _ABSURD = 1000
 
@@ -70,8 +71,8 @@ class Var(Predictor):
 
         def work(job: tuple[Group, Autoregression, slice]) -> None:
             (owned, members), model, part = job
-            first = max(0, part.start - _LONGEST_GAP // 4)
-            values = self.anomalies(series[first : part.stop + _LONGEST_GAP // 4], members)
+            first = max(0, part.start - _WINDOW // 4)
+            values = self.anomalies(series[first : part.stop + _WINDOW // 4], members)
             random = None if seed is None else np.random.default_rng([seed, owned[0], first])
             for total, found in zip(whole, model.interpolate(values, variances, random)):
                 rows = found[part.start - first : part.stop - first]
@@ -88,7 +89,8 @@ class Var(Predictor):
         before, after = nearest_readings(series.values, gaps)
         # Looking forward, the gap's own end is all that may be known of what follows its start.
         after = gaps.stop if forward else after
-        answerable = (after - before <= _LONGEST_GAP) & ((before >= 0) | (not forward))
+        longest = _MOST_CELLS // max((len(group.members) for group in self.groups), default=1)
+        answerable = (after - before <= longest) & ((before >= 0) | (not forward))
         answerable &= (before >= 0) | (after < len(series))
 
         def work(job: tuple[Group, Autoregression, Ints]) -> None:
@@ -121,7 +123,7 @@ class Var(Predictor):
         for group, model in zip(self.groups, self.models):
             own = which[np.isin(gaps.channel[which], group.owned)]
             apart = 0 if forward else 6 * model.order
-            for together in gaps[own].clusters(apart, 0 if forward else _LONGEST_GAP):
+            for together in gaps[own].clusters(apart, 0 if forward else _WINDOW):
                 yield group, model, own[together]
 
     def store(self) -> Part:
@@ -130,38 +132,20 @@ class Var(Predictor):
         return Part("var", _VERSION, {"groups": [g._asdict() for g in self.groups]}, arrays)
 
 
-class Pilot:
-    """A low-order autoregression, and its first guess at the gaps, which several methods share.
+def fit_pilot(series: Series) -> Var:
+    """A quick model of low order, for all the channels that vary."""
+    scaling, sample = Scaling.measure(series.values), _sample(series)
+    values = scaling.standardise(series, range(series.values.shape[1])).values
+    profile = mean_profile(values, series.clock, series.day)
+    anomalies = values[sample] - look_up(profile, series.clock[sample])
+    usable = np.flatnonzero(moments(values[sample])[1] > 0).tolist()
+    groups = form_groups(values, usable, _GROUP_MEMBERS)
 
-    Nothing is worked out until one of them asks.
-    """
+    def fit_group(group: Group) -> Autoregression:
+        own = anomalies[:, group.members]
+        return fit_through_gaps(own, _order(own, _PILOT_COEFFICIENTS, _PILOT_ORDER), _PILOT_ROUNDS)
 
-    def __init__(self, series: Series, seed: int) -> None:
-        self.series, self.seed = series, seed
-
-    @cached_property
-    def model(self) -> Var:
-        series = self.series
-        scaling = Scaling.measure(series.values)
-        values = scaling.standardise(series, range(series.values.shape[1])).values
-        blank = Var(scaling, mean_profile(values, series.clock, series.day), [], [])
-        sample = _sample(series)
-        usable = np.isfinite(values[sample]).sum(axis=0) >= FEWEST_READINGS
-        usable &= np.fmax.reduce(values[sample]) > np.fmin.reduce(values[sample])
-        groups = form_groups(values, np.flatnonzero(usable).tolist(), _GROUP_MEMBERS)
-
-        def fit_group(group: Group) -> Autoregression:
-            anomalies = blank.anomalies(series, group.members)[sample]
-            order = _order(anomalies, _PILOT_COEFFICIENTS, _PILOT_ORDER)
-            return fit_through_gaps(anomalies, order, _PILOT_ROUNDS)
-
-        return Var(scaling, blank.profile, groups, parallel_map(fit_group, groups))
-
-    @cached_property
-    def completed(self) -> tuple[Scaling, Series]:
-        """A scaling with the annual cycle, and the series on it, with a random draw in its gaps."""
-        drawn = replace(self.series, values=self.model.complete(self.series, self.seed))
-        return self.model.scaling.with_annual_cycle(drawn)
+    return Var(scaling, profile, groups, parallel_map(fit_group, groups))
 
 
 def _sample(series: Series) -> Ints:

@@ -29,8 +29,8 @@ _LUCK = 0.3
 # Imagined gaps without any excess, for: all channels in a kind of gap; one channel in a kind; all
 # channels in a class; one channel in a class. Twice or half as many change the error by 0.1%.
 _PRIOR_GAPS = (4, 10, 10, 20)
-# A candidate with less weight than this is not worth its time.
-_NEGLIGIBLE = 0.03
+# A candidate with less than this share of the best one's weight is not worth its time.
+_NEGLIGIBLE = 0.08
 
 
 class Mix(NamedTuple):

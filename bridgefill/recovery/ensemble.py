@@ -11,8 +11,8 @@ import numpy as np
 from bridgefill import progress
 from bridgefill.forecast.base import Predictor, Task
 from bridgefill.forecast.methods import MODULES, Method, module_named, parse_methods
+from bridgefill.forecast.pilot import Pilot
 from bridgefill.forecast.scaling import moments
-from bridgefill.forecast.var import Pilot
 from bridgefill.parts import Part, nest, unnest
 from bridgefill.record import Bools, Floats, Gaps, Ints, Series
 from bridgefill.recovery import backtest

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bridgefill.forecast.base import Task
-from bridgefill.forecast.var import Pilot
+from bridgefill.forecast.pilot import Pilot
 from bridgefill.record import Floats, Gaps, Series, bridge
 from bridgefill.regroup.entropy import permutation_entropy, sample_entropy
 from bridgefill.regroup.rules import GROUPS
