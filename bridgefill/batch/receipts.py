@@ -22,6 +22,8 @@ from bridgefill.site.recovery import Recoverer
 # A young site's fills are made again each time that its record has grown by this factor, until
 # it is as long as a window. Smaller would follow each night's gain, and rewrite more.
 _GROWTH = 1.5
+# Readings this many periods after a long gap no longer move its fill by enough to rewrite it.
+_MOST_PERIODS = 3
 _NEVER = 2**62
 
 
@@ -116,7 +118,7 @@ class Receipts:
         good_until = _NEVER
         if result.reliance:
             first, last, longest = result.reliance
-            margin = max(margin, longest)
+            margin = min(max(margin, longest), _MOST_PERIODS * margin)
             start, end = min(start, first - margin), max(end, last + margin)
             young = self._age(member) < recoverer.plan.context_of(self.clock_of[feed])
             if young and not recoverer.bundle:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -35,6 +36,7 @@ def make_room(ledgers: Mapping[Path, Path], options: ReadOptions) -> None:
 
     Up to 0.2.0, `x.dat` had the ledger `x.fills.csv`. It gets its own before `x.csv` takes that.
     """
+    _rename_former([output for path, output in ledgers.items() if path == ledger_path(output)])
     present = {path.resolve(): output for path, output in ledgers.items() if path.is_file()}
     for path, output in present.items():
         if not is_ledger(path) and path == ledger_path(output).resolve():
@@ -49,6 +51,23 @@ def make_room(ledgers: Mapping[Path, Path], options: ReadOptions) -> None:
             found = find_ledger(file)
             if found and found in shared:
                 _hand_over(file, found, options)
+
+
+def _rename_former(outputs: Iterable[Path]) -> None:
+    """A ledger under its former name would go stale there, unless it is another file's too."""
+    former = {
+        output: former_ledger_path(output)
+        for output in outputs
+        if output.is_file() and not ledger_path(output).exists()
+    }
+    folders = {ledger.parent for ledger in former.values()}
+    claims = Counter(former_ledger_path(file) for folder in folders for file in folder.iterdir())
+    for output, ledger in former.items():
+        if claims[ledger] == 1 and is_ledger(ledger):
+            own = ledger_path(output)
+            write_together({own: ledger_bytes(load_ledger(ledger), own)})
+            with suppress(OSError):
+                ledger.unlink()
 
 
 def _hand_over(file: Path, shared: Path, options: ReadOptions) -> None:

@@ -20,7 +20,7 @@ from bridgefill.site.member import Member
 from bridgefill.site.site import Site
 from bridgefill.site.source import Source
 
-# Slots of context for a fit on the spot. More costs every night's time, and gains under 1%.
+# Slots of context for a fit on the spot. More would fit a little better, and slow every night.
 CONTEXT = 8000
 # A bundle has learnt already. It needs enough to be checked on, and to fit a new channel.
 CONTEXT_WITH_A_BUNDLE = 3000

@@ -130,6 +130,13 @@ def test_a_ledger_under_its_former_name_is_honoured_and_handed_over(cli, filled)
     assert (known_fills("out.dat"), known_fills("out.csv")) == (6, 2)
 
 
+def test_a_ledger_is_not_left_stale_under_its_former_name(cli, filled):
+    Path("out.csv").rename("out.dat")
+    frame((50,)).to_csv("in.csv")
+    cli("recover", "in.csv", "-o", "out.dat", *QUICK)
+    assert (known_fills("out.dat"), Path("out.fills.csv").exists()) == (2, False)
+
+
 @pytest.mark.parametrize("flags", [("out.csv.gz",), ("out",), ("out.fills.csv",)])
 def test_the_ledger_of_another_file_is_not_overwritten(cli, filled, flags):
     frame((50,)).to_csv("in.csv")
