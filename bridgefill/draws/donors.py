@@ -41,7 +41,7 @@ class Donors:
         self,
         start: int,
         stop: int,
-        out: Floats,
+        out: Array,
         known: int,
         count: int,
         random: np.random.Generator,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from bridgefill.draws.courses import draw
 from bridgefill.record import Bools
 from bridgefill.recovery import unseen
 from bridgefill.recovery.intervals import MEAN_OVER_RMS
@@ -29,9 +28,11 @@ def fill_in(outcome: Outcome, job: Job, asleep: Bools, level: float, seed: int) 
         unseen.without_evidence(view, gaps, asleep[pieces.which]),
     )
     filled = ensemble.fill(view.prepared, gaps, view.forward, level, least_error)
-    draws = draw(
-        ensemble, view.prepared, gaps, filled, view.forward, len(outcome.cells.draws), seed
-    )
+    draws = np.empty((0, len(filled.value)))
+    if count := len(outcome.cells.draws):
+        from bridgefill.draws.courses import draw  # it loads SciPy, which a plain fill may not need
+
+        draws = draw(ensemble, view.prepared, gaps, filled, view.forward, count, seed)
     rms_error = filled.mean_error / MEAN_OVER_RMS
     fills = Fills(filled.value, filled.lower, filled.upper, rms_error, draws)
     outcome.cells.put(pieces.cells, fills.take(pieces.due))
