@@ -124,6 +124,10 @@ def out_of_phase(instants: Ints, timed: Bools, read: Bools) -> tuple[Sensors, In
     loggers = Sensors([], [""] * count, of_row)
     if count < 2 or np.bincount(of_row[of_row >= 0]).min() < _FEWEST_ROWS:
         return None
+    # Evenly spaced rows, written even with nothing to read, are one logger's with slow channels.
+    steps = np.diff(np.unique(instants[timed]))
+    if np.mean(steps == np.median(steps)) > 0.95 and np.mean(of_row[timed] < 0) > 0.1:
+        return None
     lead = np.unique(instants[of_row == 0])
     if len(lead) < 2 or not _take_turns(instants, of_row >= 0, loggers):
         return None

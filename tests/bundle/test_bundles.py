@@ -91,7 +91,7 @@ def test_a_bundle_for_other_channels_or_another_interval_is_refused(cli, bundle,
     assert "30 min" in refusal(cli, "slower.csv")
 
 
-def test_a_bundle_that_no_longer_fits_says_so_and_widens_its_intervals(truth):
+def test_a_bundle_that_no_longer_fits_says_so_and_keeps_its_intervals_honest(truth):
     bundle = bridgefill.train(truth[:1000], method="structural")
     changed = truth[1000:].copy()
     changed["air"] += np.random.default_rng(0).normal(0, 0.7, len(changed))

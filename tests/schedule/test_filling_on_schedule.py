@@ -167,3 +167,11 @@ def test_two_readings_still_give_an_interval_some_width(truth):
     ledger = recover(gappy, method="linear", max_gap=5).ledger
     assert len(ledger) == 3
     assert (ledger["upper"] - ledger["lower"] > gappy["bearing"].std()).all()
+
+
+def test_slow_channels_that_take_turns_are_filled_in_the_rows_that_are_there(truth):
+    bearing = np.where(ROWS < 1650, ROWS % 2 == 0, ROWS % 6 == 1) & ~between(500, 560)
+    gappy = without(without(truth[["bearing", "air"]], ~bearing, "bearing"), ROWS % 6 != 3, "air")
+    result = recover(gappy, method="linear")
+    assert result.filled.index.equals(truth.index)
+    assert len(result.ledger) == 30
