@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from bridgefill.record import Floats, Ints
+from bridgefill.screening.findings import DROPOUT
 from bridgefill.screening.level import FREE, Shocks
-from bridgefill.screening.model import DROPOUT, Track
+from bridgefill.screening.model import Track
 from bridgefill.screening.witnesses import Witnesses
 
 # In usual changes: less than this is no jump, however far the readings go on to move.

@@ -69,6 +69,9 @@ class Examination:
             self._hide_drifts(unspiked)
         for track in self._tracks(self.values):
             self.note(self._shocks(track, find_spikes, find_steps))
+        displaced = self.found.hidden(("spike", "drift"), self._series.values)
+        for channel in np.flatnonzero(displaced.any(axis=0)).tolist():
+            self.note(drift.tails(channel, self._series.values[:, channel], displaced[:, channel]))
 
     def _track(self, values: Floats, channel: int) -> Track:
         model, gaps = self._alone[channel], self._gaps[channel]
@@ -108,12 +111,7 @@ class Examination:
         for track in self._tracks(unspiked):
             witnesses = self._witnesses(track.channel)
             for fault in drift.excursions(track, hidden[:, track.channel], witnesses, day):
-                gradual = fault.kind == "drift"
-                found.faults.append(
-                    drift.widened(fault, while_reading(track.channel, witnesses))
-                    if gradual
-                    else fault
-                )
+                found.faults.append(drift.widened(fault, while_reading(track.channel, witnesses)))
         found.correct(self._levels)
         for channel in self._modelled if len(gaps) else ():
             witnesses, level = self._witnesses(channel), self._levels[:, channel]

@@ -19,6 +19,8 @@ FAMILIES: dict[str, tuple[FaultKind, ...]] = {
     "steps": ("step", "units"),
 }
 
+# Up to this many missing readings are a dropout, and the readings around them still adjacent.
+DROPOUT = 2
 # A sensor that switches units to and fro within this many slots is reported once.
 _ONE_SPELL_OF_UNITS = 12
 
@@ -70,6 +72,15 @@ class Findings:
         self.faults += other.faults
         self.shifts += other.shifts
         self.doubts += other.doubts
+
+    def hidden(self, kinds: tuple[FaultKind, ...], measured: Floats) -> Bools:
+        """The readings among those `measured` that were hidden as faults of these kinds."""
+        flags = np.zeros(measured.shape, bool)
+        for channel, start, stop, kind, _ in self.faults:
+            if kind in kinds:  # an angle or a total has lost its readings out of range already
+                read = ~np.isnan(measured[start:stop, channel])
+                flags[start:stop, channel] |= read | (kind == "range")
+        return flags
 
     def since(self, slot: int) -> Findings:
         """Only what bears on the readings from `slot` on."""
@@ -129,15 +140,7 @@ class Screened:
 
     def mask(self, family: str) -> Bools:
         """The readings that were hidden as "spikes" or as "stuck"."""
-        return self._hidden(FAMILIES[family])
-
-    def _hidden(self, kinds: tuple[FaultKind, ...]) -> Bools:
-        flags = np.zeros(self.series.values.shape, bool)
-        for channel, start, stop, kind, _ in self.findings.faults:
-            if kind in kinds:  # an angle or a total has lost its readings out of range already
-                read = ~np.isnan(self.measured.values[start:stop, channel])
-                flags[start:stop, channel] |= read | (kind == "range")
-        return flags
+        return self.findings.hidden(FAMILIES[family], self.measured.values)
 
     def zero_of(self, gaps: Gaps) -> Floats:
         """For each cell, what to add to its fill to put it back on the sensor's own zero."""
@@ -152,11 +155,12 @@ class Screened:
 
     def as_measured(self, gaps: Gaps, fills: Floats) -> Floats:
         """The fills of the screened series, as the sensor would have read them: on its own zero.
-        A dropout amid drifting readings joins those, which stay in the file and may be right."""
-        fills, drifting = fills + self.zero_of(gaps), self._hidden(("drift",))
-        before, after = np.maximum(gaps.start - 1, 0), np.minimum(gaps.stop, len(drifting) - 1)
-        amid = drifting[before, gaps.channel] & drifting[after, gaps.channel]
-        amid &= (before < gaps.start) & (after == gaps.stop)
+        A dropout amid displaced readings joins those, which stay in the file and may be right."""
+        fills = fills + self.zero_of(gaps)
+        displaced = self.findings.hidden(("drift", "spike"), self.measured.values)
+        before, after = np.maximum(gaps.start - 1, 0), np.minimum(gaps.stop, len(displaced) - 1)
+        amid = displaced[before, gaps.channel] & displaced[after, gaps.channel]
+        amid &= (before < gaps.start) & (after == gaps.stop) & (gaps.length <= DROPOUT)
         first, last = (
             self.measured.values[end, gaps.channel][gaps.owner] for end in (before, after)
         )

@@ -19,10 +19,13 @@ from bridgefill.screening.robust import quantile, spread
 _RARE = 1e-7
 # Sensors stick as they die and return, and a few readings hidden there cost a fill little.
 _RARE_BESIDE_A_GAP = 1e-3
+# Chances of a repeat. Above the first a sensor is coarse; above the second, slow (`_dwell`).
+_OFTEN, _LIKELIEST = 0.15, 0.75
 # In usual changes: a larger jump into a run shows that its first reading is false too.
 _ORDINARY_JUMP = 4.0
-# A stuck run is this many times as long as the runs on either side, bar the longest.
-_RUNS_AROUND, _OVER_RUNS_AROUND = 6, 2.5
+# A stuck run is so many times as long as the runs on either side, bar the longest: beside a gap,
+# and elsewhere.
+_RUNS_AROUND, _OVER_RUNS_AROUND = 6, (1.4, 2.5)
 
 
 class Repeats(NamedTuple):
@@ -43,12 +46,10 @@ def _equal_runs(readings: Floats) -> tuple[Ints, Ints]:
     return first, np.r_[first[1:], len(readings)]
 
 
-def _dwell(readings: Floats, digit: float) -> int:
-    """How many readings a coarse or slow sensor usually needs to move by more than two digits."""
+def _dwell(readings: Floats) -> int:
+    """After how many readings a coarse or slow sensor has usually changed, to a power of two."""
     lag = 1
-    while lag < len(readings) / 8:
-        if quantile(np.abs(readings[lag:] - readings[:-lag]), 0.5) > 2.5 * digit:
-            break
+    while lag < len(readings) / 8 and np.mean(readings[lag:] == readings[:-lag]) > 1 / 3:
         lag *= 2
     return lag
 
@@ -61,8 +62,11 @@ def learn_repeats(signal: Floats) -> Repeats:
     jumps = np.abs(np.diff(value))
     usual = spread(jumps)
     larger_jump = np.maximum(np.r_[0, jumps], np.r_[jumps, 0])
-    chance = min((np.count_nonzero(length > 1) + 1) / (len(length) + 2), 0.5)
-    dwell = _dwell(readings, quantile(jumps, 0.1))
+    chance = (np.count_nonzero(length > 1) + 1) / (len(length) + 2)
+    if chance > _OFTEN:  # one repeat makes another likelier, and faults are too few to matter
+        chance = max(chance, np.count_nonzero(length > 2) / (np.count_nonzero(length > 1) + 1))
+    chance = min(chance, _LIKELIEST)
+    dwell = _dwell(readings)
     rests = []
     for sign in (-1, 1):
         end = sign * quantile(sign * readings, 0.99)
@@ -91,14 +95,17 @@ def stuck_runs(channel: int, signal: Floats, repeats: Repeats, hindsight: bool) 
         return []
     if hindsight:
         gaps = gaps_up_to(signal, usual_spacing(slots))[np.r_[0, slots, len(signal)]]
-        beside = gaps[stop + 1] > gaps[first]
+        after_a_gap = gaps[first + 1] > gaps[first]
+        beside = after_a_gap | (gaps[stop + 1] > gaps[stop])
         jumps = np.abs(np.diff(readings, prepend=np.inf, append=np.inf))
         # In a calm spell, such as a held load, the runs around are long too.
         around = np.pad(length, _RUNS_AROUND)[suspects[:, None] + np.arange(2 * _RUNS_AROUND + 1)]
-        longest = np.maximum(_OVER_RUNS_AROUND * np.sort(around, axis=1)[:, -3], repeats.longest)
-        stuck = stop - first > np.where(beside, repeats.longest_beside_a_gap, longest)
+        natural = np.sort(around, axis=1)[:, -3] * np.where(beside, *_OVER_RUNS_AROUND)
+        longest = np.where(beside, repeats.longest_beside_a_gap, repeats.longest)
+        stuck = stop - first > np.maximum(longest, natural)
         # A sensor that froze took its first reading soundly. One that wrote a code did not.
-        first = first + (jumps[first] <= np.where(beside, 1, _ORDINARY_JUMP) * repeats.usual_jump)
+        ordinary = jumps[first] <= np.where(beside, 1, _ORDINARY_JUMP) * repeats.usual_jump
+        first = first + (ordinary & ~after_a_gap)
     else:
         stuck = stop - first > repeats.longest
         first = first + int(min(repeats.longest, len(slots)))

@@ -11,7 +11,7 @@ import numpy as np
 
 from bridgefill.record import DAY, Bools, Floats, Ints, Series
 from bridgefill.screening import robust
-from bridgefill.screening.findings import Doubt, Fault, FaultKind
+from bridgefill.screening.findings import DROPOUT, Doubt, Fault, FaultKind
 from bridgefill.screening.level import FREE, Shocks
 
 LAGS = np.array([1, 4, 12, 36, 108, 324])
@@ -21,8 +21,6 @@ _SAMPLED = 1500
 FEWEST_READINGS = 16
 # The level's variance is measured over this many readings, in which its moves outgrow the noise.
 _LEVEL_LAG = 8
-# Up to this many missing readings are a dropout, and the readings around them still adjacent.
-DROPOUT = 2
 # Without a daily cycle, a channel's swing is its range over this many readings.
 _SWING_READINGS = 144
 # No event that a structure survives is as many daily swings as this.

@@ -19,6 +19,8 @@ _VOID = 1.5
 # Changes this many times larger than usual are in other units; so are those this many times
 # smaller, which takes more since a calm night comes close.
 _LARGER_UNITS, _SMALLER_UNITS = 6.0, 18.0
+# The mean sign of the changes, above which they all go one way.
+_ONE_WAY = 0.7
 # To measure a stretch, and to tell other units from a short spell of noise.
 _FEWEST_CHANGES, _FEWEST_READINGS = 8, 36
 
@@ -71,7 +73,12 @@ def other_units(channel: int, signal: Floats, model: Alone) -> Findings:
     sound = [each for each in common if not _is_foreign(_ratio(changes[level[1:] == each]))]
     stretches = list(zip(*runs(~np.isin(level, sound)))) if sound else []
     ratios = np.array([_ratio(changes[first : stop - 1]) for first, stop in stretches])
-    proven = [stretch for stretch, ratio in zip(stretches, ratios) if _is_foreign(ratio)]
+    # A flood recedes quickly too, but all one way.
+    proven = [
+        (first, stop)
+        for (first, stop), ratio in zip(stretches, ratios)
+        if _is_foreign(ratio) and abs(np.sign(np.diff(readings[first:stop])).mean()) < _ONE_WAY
+    ]
     # Sunshine also leaves a quiet level for a busy one, but no faster than it goes on to change.
     jumps = np.r_[0, changes, 0]
     abrupt = [jumps[[a, b]].max() > OPEN_T * _ratio(changes[a : b - 1]) for a, b in proven]

@@ -6,13 +6,14 @@ import numpy as np
 
 from bridgefill.record import Ints
 from bridgefill.screening.changes import Changes
-from bridgefill.screening.findings import Fault, Findings, Shift
+from bridgefill.screening.findings import DROPOUT, Fault, Findings, Shift
 from bridgefill.screening.robust import quantile
 from bridgefill.screening.sudden import FAULT_T, OPEN_T, USUAL_PATCH
 from bridgefill.screening.witnesses import CONFIRMING_T, Witnesses
 
-# In daily swings. Smaller jumps are weather, and a gap is only given up for a larger one.
-SMALLEST_STEP, _SMALLEST_STEP_IN_A_GAP = 0.25, 1.0
+# In daily swings. Smaller jumps are weather. One that is few usual changes must be larger, and a
+# gap is only given up for a larger one still.
+SMALLEST_STEP, _SMALLEST_BLUNT_STEP, _SMALLEST_STEP_IN_A_GAP = 0.25, 0.7, 1.0
 # A step is still there this many readings later. Over more, the weather would undo real ones.
 _LASTING = 24
 
@@ -35,22 +36,22 @@ def found_steps(changes: Changes, jumps: list[int], rezeros: Ints, day: int) -> 
     ignored = [0, len(track.slots), *changes.at(rezeros)]
     for change in np.setdiff1d(changes.at(jumps), ignored).tolist():
         size = changes.jump(change)
-        if _is_large(changes, change, size) and not (
-            _fades(changes, change, size) or _is_routine(changes, change, day)
-        ):
+        if not _is_large(changes, change, size) or _is_routine(changes, change, day):
+            continue
+        found.doubts += [track.doubt(gap, size / 2) for gap in _rival_gaps(changes, change, size)]
+        if change < len(track.slots) - DROPOUT and not _fades(changes, change, size):
             before, slot = track.slots[change - 1 : change + 1].tolist()
             step = size * track.model.scale
             found.shifts.append(Shift(track.channel, slot, step))
             found.faults.append(Fault(track.channel, before + 1, slot + 1, "step", step))
-            rivals = _rival_gaps(changes, change, size)
-            found.doubts += [track.doubt(gap, size / 2) for gap in rivals]
     return found
 
 
 def _is_large(changes: Changes, change: int, size: float) -> bool:
     slots, model = changes.track.slots, changes.track.model
     if not changes.apart[change]:
-        return abs(size) > SMALLEST_STEP * model.swing
+        sharp = abs(size) > 2 * FAULT_T
+        return abs(size) > (SMALLEST_STEP if sharp else _SMALLEST_BLUNT_STEP) * model.swing
     if changes.across_a_gap[change] and abs(size) < _SMALLEST_STEP_IN_A_GAP * model.swing:
         return False
     # Unseen, it may have been gradual: it must exceed the channel's storms of the same length.

@@ -27,7 +27,9 @@ _SPIKE, LONGEST_PATCH = 2, 48
 # Readings that stay displaced for longer than this more likely follow a step.
 USUAL_PATCH = 12
 # In daily swings. Sun and shade displace a run of readings by less, so it needs firmer proof.
-_CLEAR_PATCH = 0.5
+_CLEAR_PATCH, _CLEAR_AT_THE_END = 0.5, 0.75
+# Loads are at least so many, with at least this mean sign, and none so many times their median.
+_MANY_LOADS, _ONE_WAY, _HEAVIEST_LOAD = 8, 0.7, 6.0
 # Each round takes many shocks, so only faults heaped on one another need more than three.
 _ROUNDS = 12
 
@@ -71,7 +73,30 @@ def search(track: Track, witnesses: Witnesses, rezeros: Ints, hide_patches: bool
             break
         track = track.only(kept)
         changes = Changes(track, witnesses, events + jumps)
+    loads = _loads(found.faults, track)
+    found.faults = [fault for fault in found.faults if fault not in loads]
     return Searched(found, changes, jumps)
+
+
+def _loads(patches: list[Fault], track: Track) -> set[Fault]:
+    """Spikes that are many, go one way, and shade into the ordinary changes are the channel's own
+    tail: lorries that one reading happened to catch. Beside a gap they are no use all the same."""
+    gaps, spacing = track.gaps_up_to, int(track.model.spacing)
+    next_read = np.r_[track.slots, -1]
+    spikes = [
+        fault
+        for fault in patches
+        if fault.stop - fault.start <= _SPIKE * spacing
+        and gaps[fault.start - 1] == gaps[next_read[track.slots.searchsorted(fault.stop)]]
+    ]
+    sizes = np.array([fault.size for fault in spikes]) / track.model.scale
+    if len(spikes) < _MANY_LOADS or abs(np.sign(sizes).mean()) < _ONE_WAY:
+        return set()
+    usual = np.median(np.abs(sizes))
+    if usual > 2 * FAULT_T:
+        return set()
+    way = np.sign(np.median(sizes))
+    return {fault for fault, size in zip(spikes, sizes) if 0 < way * size < _HEAVIEST_LOAD * usual}
 
 
 def _candidates(changes: Changes) -> list[_Shock]:
@@ -96,6 +121,8 @@ def _candidates(changes: Changes) -> list[_Shock]:
     at_a_gap = changes.across_a_gap[first] | changes.across_a_gap[stop]
     odds = _patch_odds(stop - first, np.abs(size) / changes.track.model.swing, at_a_gap)
     possible = _may_end(changes, at, other, size, unrest) & (2 * (stop - first) <= last)
+    # With nothing after them, the last readings may be the start of an event.
+    possible &= (stop < last) | (np.abs(size) > _CLEAR_AT_THE_END * changes.track.model.swing)
     odds = np.where(is_jump, 0, np.where(possible, odds, -np.inf))
     best = np.arange(len(at)), ((t / unrest) ** 2 + odds).argmax(axis=1)
 
@@ -161,8 +188,8 @@ def _is_confirmed(shock: _Shock, ends: Ints, changes: Changes, witnesses: Witnes
     if abs(shock.size) > ABSURD * changes.track.model.swing:
         return False
     spike = 0 < shock.stop - shock.first <= _SPIKE
-    if spike and changes.across_a_gap[[shock.first, shock.stop]].any() and shock.t > FAULT_T:
-        return False  # real or not, it is nothing to anchor a fill on
+    if spike and len(ends) == 2 and changes.across_a_gap[ends].any() and shock.t > FAULT_T:
+        return False  # real or not, it passed, and is nothing to anchor a fill on
     seen = ends if changes.apart[ends].all() else ends[~changes.apart[ends]]
     # An event may reach one sensor a little later than another; an instant's cannot.
     reach = (0,) if spike else (-1, 0, 1)
@@ -174,6 +201,8 @@ def _hide(patch: _Shock, changes: Changes, found: Findings) -> None:
     found.faults.append(track.fault(patch.first, patch.stop, "spike", patch.size))
     # Where a patch ends in a gap, the far side may be too far to say that it was no step.
     information = changes.shocks.information[[patch.first, patch.stop]].min()
-    if patch.stop - patch.first > _SPIKE and abs(patch.size) * np.sqrt(information) < OPEN_T:
-        gaps = patch.first + np.flatnonzero(changes.across_a_gap[patch.first : patch.stop + 1])
-        found.doubts += [track.doubt(gap, patch.size) for gap in gaps.tolist()]
+    gaps = patch.first + np.flatnonzero(changes.across_a_gap[patch.first : patch.stop + 1])
+    if patch.stop - patch.first <= _SPIKE or abs(patch.size) * np.sqrt(information) > OPEN_T:
+        # A gap amid the patch is in doubt all the same: the patch might have been real.
+        gaps = gaps[(gaps > patch.first) & (gaps < patch.stop)]
+    found.doubts += [track.doubt(gap, patch.size) for gap in gaps.tolist()]

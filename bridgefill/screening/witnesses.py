@@ -117,6 +117,7 @@ class Witnesses:
         self._scatter = together.scatter[:, :size, :size] * (
             deviations[:, :, None] * deviations[:, None, :]
         )
+        self._channel = channel
         self._models = [models[c] for c in self.channels]
         self._model, self._levels, self._unrest = models[channel], levels, unrest
 
@@ -125,9 +126,10 @@ class Witnesses:
         return np.asarray(np.isfinite(self._levels[slots[:, None], self.channels]).any(axis=1))
 
     def down(self, before: Ints, after: Ints) -> Bools:
-        """Whether any witness has a gap for a good part of the time between each pair of slots."""
+        """Whether any witness is down, while the channel reads, between each pair of slots."""
         slots = np.linspace(before, after, 9).astype(int)
         absent = np.isnan(self._levels[slots[:, :, None], self.channels])
+        absent &= ~np.isnan(self._levels[slots, self._channel, None])
         return (absent.any(axis=0) & ~absent.all(axis=0)).any(axis=1)
 
     def unrest(self, slots: Ints, reach: tuple[int, ...]) -> Floats:

@@ -79,7 +79,15 @@ def test_a_sensor_that_misbehaves_at_the_edge_of_its_gap(values, first, error):
     values[first : first + len(error), BEARING] += SWING[BEARING] * error
     result = screened(values)
     assert harm(result) < 0.15 and not reasons(result)
-    assert np.isnan(result.series.values).sum() < len(GAP.owner) + 40
+    assert np.isnan(result.series.values).sum() < len(GAP.owner) + 2 * len(error) + 10
+
+
+def test_a_gap_between_a_fade_and_a_warm_up_is_not_filled_from_either(values):
+    values[START - 20 : START, BEARING] += 2 * SWING[BEARING] * np.linspace(0, 1, 20) ** 2
+    values[STOP : STOP + 40, BEARING] -= 2 * SWING[BEARING] * np.exp(-np.arange(40) / 5)
+    result = screened(values)
+    assert harm(result) < 0.15
+    assert not result.as_measured(GAP, np.zeros(STOP - START)).any()
 
 
 def test_zeros_that_recur_every_day_do_not_become_normal(values):
@@ -171,6 +179,13 @@ def test_vehicles_are_no_faults(channels):
     result = screened(values, step=1.0)
     assert np.mean(np.isnan(result.series.values) & ~np.isnan(values)) < 0.002
     assert not reasons(result, Gaps.find(np.isnan(values)))
+
+
+def test_lorries_that_single_readings_catch_stay_but_a_wild_reading_among_them_does_not():
+    random = np.random.default_rng(0)
+    signal = random.normal(size=6000) + random.exponential(8, 6000) * (random.random(6000) < 0.02)
+    signal[3000] = 400
+    assert places(screened(signal[:, None])) == [(0, 3000, 3001, "spike")]
 
 
 def test_a_burst_of_vibration_in_one_channel_is_no_drift(values):
