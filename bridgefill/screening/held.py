@@ -62,9 +62,9 @@ def learn_repeats(signal: Floats) -> Repeats:
     jumps = np.abs(np.diff(value))
     usual = spread(jumps)
     larger_jump = np.maximum(np.r_[0, jumps], np.r_[jumps, 0])
-    chance = (np.count_nonzero(length > 1) + 1) / (len(length) + 2)
+    chance = int(np.count_nonzero(length > 1) + 1) / (len(length) + 2)
     if chance > _OFTEN:  # one repeat makes another likelier, and faults are too few to matter
-        chance = max(chance, np.count_nonzero(length > 2) / (np.count_nonzero(length > 1) + 1))
+        chance = max(chance, float(np.sum(length > 2) / (np.sum(length > 1) + 1)))
     chance = min(chance, _LIKELIEST)
     dwell = _dwell(readings)
     rests = []
@@ -103,6 +103,8 @@ def stuck_runs(channel: int, signal: Floats, repeats: Repeats, hindsight: bool) 
         natural = np.sort(around, axis=1)[:, -3] * np.where(beside, *_OVER_RUNS_AROUND)
         longest = np.where(beside, repeats.longest_beside_a_gap, repeats.longest)
         stuck = stop - first > np.maximum(longest, natural)
+        # A run that the channel creeps into and out of, by one digit, hid no movement.
+        stuck &= np.maximum(jumps[first], jumps[stop]) > 1.5 * jumps[jumps > 0].min()
         # A sensor that froze took its first reading soundly. One that wrote a code did not.
         ordinary = jumps[first] <= np.where(beside, 1, _ORDINARY_JUMP) * repeats.usual_jump
         first = first + (ordinary & ~after_a_gap)

@@ -12,7 +12,7 @@ import numpy as np
 
 from bridgefill.record import Bools, Floats, Ints
 from bridgefill.screening.changes import SMALLEST_JUMP, Changes
-from bridgefill.screening.findings import Findings
+from bridgefill.screening.findings import Fault, Findings
 from bridgefill.screening.model import ABSURD, Track
 from bridgefill.screening.witnesses import Witnesses
 
