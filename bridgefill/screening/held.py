@@ -23,6 +23,8 @@ _RARE_BESIDE_A_GAP = 1e-3
 _OFTEN, _LIKELIEST = 0.15, 0.75
 # In usual changes: a larger jump into a run shows that its first reading is false too.
 _ORDINARY_JUMP = 4.0
+# A smaller one, like one of a single digit, is creep, as in ground that stays at freezing point.
+_CREEP = 0.1
 # A stuck run is so many times as long as the runs on either side, bar the longest: beside a gap,
 # and elsewhere.
 _RUNS_AROUND, _OVER_RUNS_AROUND = 6, (1.4, 2.5)
@@ -103,8 +105,9 @@ def stuck_runs(channel: int, signal: Floats, repeats: Repeats, hindsight: bool) 
         natural = np.sort(around, axis=1)[:, -3] * np.where(beside, *_OVER_RUNS_AROUND)
         longest = np.where(beside, repeats.longest_beside_a_gap, repeats.longest)
         stuck = stop - first > np.maximum(longest, natural)
-        # A run that the channel creeps into and out of, by one digit, hid no movement.
-        stuck &= np.maximum(jumps[first], jumps[stop]) > 1.5 * jumps[jumps > 0].min()
+        # A run that the channel creeps into and out of hid no movement.
+        creep = max(1.5 * jumps[jumps > 0].min(), _CREEP * repeats.usual_jump)
+        stuck &= np.maximum(jumps[first], jumps[stop]) > creep
         # A sensor that froze took its first reading soundly. One that wrote a code did not.
         ordinary = jumps[first] <= np.where(beside, 1, _ORDINARY_JUMP) * repeats.usual_jump
         first = first + (ordinary & ~after_a_gap)

@@ -39,7 +39,7 @@ class Peaks(NamedTuple):
     """At an edge where faulty readings were hidden already, so that less proof is needed."""
 
     def only(self, kept: Bools) -> Peaks:
-        return self._make(each[kept] for each in self)
+        return Peaks._make(each[kept] for each in self)
 
 
 class Legs(NamedTuple):
