@@ -10,6 +10,8 @@ from bridgefill.record import DAY, Array, Floats, Ints, bridge
 # Finer tables would follow sunrise more closely, with fewer readings behind each row.
 _MOST_PHASES = 144
 _MOST_HARMONICS = 24
+# More samples than this sharpen no row of the mean day, since its scatter is the weather's.
+_MOST_SAMPLES_A_DAY = 10_000
 FEWEST_DAYS = 3
 
 
@@ -46,6 +48,8 @@ def mean_profile(values: Floats, seconds: Floats, day: float) -> Floats:
     phases = phase_count(len(values), day)
     if phases == 1:
         return np.zeros((1, values.shape[1]))
+    stride = int(1 + day // _MOST_SAMPLES_A_DAY)
+    values, seconds, day = values[::stride], seconds[::stride], day / stride
     bins = np.round(seconds * (phases / DAY)).astype(int)
     bins -= bins.min() // phases * phases
     swings = values - moving_mean(bridge(values), round(day))

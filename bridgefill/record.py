@@ -97,11 +97,12 @@ class Gaps:
         return self.start[self.owner] + self.depth, self.channel[self.owner]
 
     def clusters(self, apart: int, longest: int) -> Iterator[Ints]:
-        """The gaps' numbers, in runs whose starts are at most `apart` slots from one to the next,
-        and `longest` from first to last."""
+        """The gaps' numbers, in runs with at most `apart` slots between one gap and the next, and
+        `longest` from the first start to the last."""
         order = np.argsort(self.start, kind="stable")
         start = self.start[order]
-        breaks = np.r_[np.flatnonzero(np.diff(start) > apart) + 1, len(order)]
+        between = start[1:] - np.maximum.accumulate(self.stop[order])[:-1]
+        breaks = np.r_[np.flatnonzero(between > apart) + 1, len(order)]
         first = 0
         while first < len(order):
             last = breaks[breaks.searchsorted(first, side="right")]

@@ -135,7 +135,9 @@ def _structural(old: Arrays) -> Part:
         trees = {"features": _TREE_FEATURES, "day": round(day), "horizon": 72}
         seasons.append(
             {name: era[name].tolist() for name in ("members", "owned", "span")}
-            | {"context": int(max(720, 5 * day)), "forests": trees if forests and whole else None}
+            | dict.fromkeys(("context", "least_context"), int(max(720, 5 * day)))
+            | {"context_per_slot": 0, "variance_context": 2**31}
+            | {"forests": trees if forests and whole else None}
         )
         arrays |= nest(f"season{index}", _state_space(era, day))
     return Part("structural", 1, {"seasons": seasons}, arrays)

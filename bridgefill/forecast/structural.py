@@ -33,9 +33,13 @@ _SEASON_DAYS = 90
 _SEASON_SLOTS = (13_000, 65_000)
 # A mean daily profile needs this many days, so a shorter season borrows those around it.
 _PROFILE_DAYS = 14
-# Readings further than this from a gap hardly move its fill, and cost as much as near ones.
-_CONTEXT_SLOTS = 720
+# Readings further from a gap than its context hardly move its fill, and cost as much as near ones.
+# It is five days, within these bounds; a short gap needs less.
 _CONTEXT_DAYS = 5
+_CONTEXT_SLOTS = (720, 3000)
+_LEAST_CONTEXT = 120
+_CONTEXT_PER_SLOT = 6
+_VARIANCE_CONTEXT = 36
 # One pass of the smoother takes gaps within this many contexts. Fewer share the cores better, and
 # spend more on the margins.
 _CONTEXTS_PER_PASS = 7
@@ -53,7 +57,12 @@ class Season:
     span: list[float]
     """First and last clock."""
     context: int
-    """Slots on each side of a gap that its fill draws on."""
+    least_context: int
+    context_per_slot: int
+    """A fill draws on the least context on each side, and so many slots more for each in the gap,
+    up to the whole context."""
+    variance_context: int
+    """Slots after a gap that its variance draws on."""
     forests: Forests | None = None
 
 
@@ -71,14 +80,10 @@ class Structural(Predictor):
         variance = np.full(gaps.length.sum(), np.nan)
         before, after = nearest_readings(series.values, gaps)
 
-        def work(job: tuple[Season, Ints]) -> None:
-            season, which = job
-            own = gaps[which]
-            # Looking forward, the window's start must not depend on any gap but the earliest.
-            leading = own.start == own.start[0] if forward else slice(None)
-            first = max(0, before[which][leading].min() - season.context)
-            last = own.stop.max() if forward else after[which].max() + season.context
-            part = self.scaling.standardise(series[first:last], season.members)
+        def work(job: tuple[Season, Ints, slice]) -> None:
+            season, which, window = job
+            own, first = gaps[which], window.start
+            part = self.scaling.standardise(series[window], season.members)
             local = replace(
                 own.shifted(-first), channel=np.searchsorted(season.members, own.channel)
             )
@@ -86,7 +91,7 @@ class Structural(Predictor):
             carry = _ahead if forward else _across
             components[:, cells], variance[cells] = carry(season, part, local)
 
-        parallel_map(work, self._passes(series, gaps))
+        parallel_map(work, self._passes(series, gaps, before, after, forward))
         _, channel = gaps.cells
         components[:, (forward & (before < 0))[gaps.owner]] = np.nan
         named = self.scaling.in_units(series, gaps, dict(zip(_NAMES, components)))
@@ -94,8 +99,11 @@ class Structural(Predictor):
             del named["correction"]
         return Forecast(named, np.sqrt(np.maximum(variance, 0)) * self.scaling.scale[channel])
 
-    def _passes(self, series: Series, gaps: Gaps) -> Iterator[tuple[Season, Ints]]:
-        """Gaps that share a model and lie close enough to share one pass of the smoother."""
+    def _passes(
+        self, series: Series, gaps: Gaps, before: Ints, after: Ints, forward: bool
+    ) -> Iterator[tuple[Season, Ints, slice]]:
+        """Gaps that share a model and lie close enough to share one pass of the smoother, and
+        its slots. `before` and `after` are the gaps' nearest readings."""
         chosen, distance = np.full(len(gaps), -1), np.full(len(gaps), np.inf)
         when = series.clock[gaps.start]
         for index, season in enumerate(self.seasons):
@@ -104,8 +112,14 @@ class Structural(Predictor):
             chosen[better], distance[better] = index, away[better]
         for index, season in enumerate(self.seasons):
             own = np.flatnonzero(chosen == index)
-            for near in gaps[own].clusters(2 * season.context, _CONTEXTS_PER_PASS * season.context):
-                yield season, own[near]
+            needed = season.least_context + season.context_per_slot * (after - before)[own]
+            # Looking forward, nothing may depend on where a gap ends, or on a later gap.
+            context = season.context if forward else np.minimum(needed, season.context)
+            first = np.maximum(before[own] - context, 0)
+            last = gaps.stop[own] if forward else after[own] + context
+            windows = Gaps(own, first, last)
+            for near in windows.clusters(0, _CONTEXTS_PER_PASS * season.context):
+                yield season, own[near], slice(first[near].min(), last[near].max())
 
     def store(self) -> Part:
         arrays, seasons = nest("scaling", self.scaling._asdict()), []
@@ -127,10 +141,10 @@ def _window(season: Season, part: Series) -> Window:
 
 
 def _across(season: Season, part: Series, gaps: Gaps) -> tuple[Floats, Floats]:
-    posterior, (slots, columns) = (
-        inference.smooth(season.model, part.values, part.clock),
-        gaps.cells,
-    )
+    (slots, columns), wanted = gaps.cells, np.zeros(len(part), bool)
+    for _, start, stop in gaps:
+        wanted[start : stop + season.variance_context] = True
+    posterior = inference.smooth(season.model, part.values, part.clock, wanted)
     correction = np.zeros(len(slots))
     if season.forests:
         correction = season.forests.across(_window(season, part), posterior.mean, slots, columns)
@@ -165,7 +179,8 @@ def _fit_season(task: Task, scaling: Scaling, group: Group, slots: slice) -> Sea
     model = fit_model(scaling.standardise(part, members), completed.values[slots, members], wider)
     days = _CONTEXT_DAYS * series.day if len(model.covariances) > 1 else 0
     span = part.clock[[0, -1]].tolist()
-    return Season(model, members, owned, span, int(max(_CONTEXT_SLOTS, days)))
+    contexts = int(np.clip(days, *_CONTEXT_SLOTS)), _LEAST_CONTEXT, _CONTEXT_PER_SLOT
+    return Season(model, members, owned, span, *contexts, _VARIANCE_CONTEXT)
 
 
 def fit(task: Task) -> Structural:

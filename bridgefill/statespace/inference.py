@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bridgefill.record import Bools, Floats, Ints
+from bridgefill.record import Bools, Floats, Ints, runs
 from bridgefill.statespace import kalman
 from bridgefill.statespace.kalman import Gains, System
 from bridgefill.statespace.model import COMPONENTS, Model
@@ -47,8 +47,12 @@ def _parts(model: Model, slots: int) -> list[slice]:
     return blocks(slots, _STORED_NUMBERS // (model.channels * (model.size + 2 * model.channels)))
 
 
-def smooth(model: Model, values: Floats, clock: Floats, variances: bool = True) -> Posterior:
-    """Every cell, given all readings, by the fast state smoother (section 4.6.2)."""
+def smooth(model: Model, values: Floats, clock: Floats, wanted: Bools) -> Posterior:
+    """Every cell, given all readings, by the fast state smoother (section 4.6.2).
+
+    Variances cost as much as all the rest, so they are found only for the `wanted` slots. They take
+    no account of readings beyond the end of a run of those, and so err on the large side.
+    """
     system, values, slots = model.system(clock), values - model.intercept_at(clock), len(values)
     # All parts but the last are filtered twice, so the last is a full one.
     parts = [slice(slots - part.stop, slots - part.start) for part in _parts(model, slots)[::-1]]
@@ -61,13 +65,20 @@ def smooth(model: Model, values: Floats, clock: Floats, variances: bool = True) 
     for part, start in zip(parts[::-1], starts[::-1]):
         gains, errors = _filter(system.during(part), values[part], *start)
         scores[part] = kalman.smooth_disturbances(system.during(part), gains, errors, r)
-        if variances:
-            explained = kalman.smooth_covariances(system.during(part), gains, n, np.zeros((0,) * 3))
-            # What is unknown of a cell, less what the channels read in the same slot tell of it.
-            unknown = gains.error_covariances @ gains.error_precisions - np.eye(model.channels)
-            variance[part] = (unknown @ (gains.error_covariances - explained) * unknown).sum(axis=2)
+        starts_of_runs, stops = runs(wanted[part])
+        for own in map(slice, starts_of_runs[::-1], stops[::-1]):
+            n *= wanted[min(part.start + own.stop, slots - 1)]
+            known = Gains(*(array[own] for array in gains))
+            variance[part][own] = _variances(system.during(part).during(own), known, n)
     components = _components(model, clock, model.initial_covariance @ r, scores)
     return Posterior(components, variance)
+
+
+def _variances(system: System, gains: Gains, n: Floats) -> Floats:
+    explained = kalman.smooth_covariances(system, gains, n, np.zeros((0, 0, 0)))
+    # What is unknown of a cell, less what the channels read in the same slot tell of it.
+    unknown = gains.error_covariances @ gains.error_precisions - np.eye(explained.shape[1])
+    return (unknown @ (gains.error_covariances - explained) * unknown).sum(axis=2)
 
 
 def _components(model: Model, clock: Floats, state: Floats, scores: Floats | None) -> Floats:

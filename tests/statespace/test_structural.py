@@ -11,7 +11,11 @@ from bridgefill.decompose.structural.fitting import fit_model
 from bridgefill.forecast.neighbours import form_groups
 from bridgefill.record import Series
 from bridgefill.statespace import inference, score
-from bridgefill.statespace.inference import forecast, smooth
+from bridgefill.statespace.inference import forecast
+
+
+def smooth(model, values, clock):
+    return inference.smooth(model, values, clock, np.ones(len(values), bool))
 
 
 @pytest.fixture
@@ -31,6 +35,15 @@ def test_the_smoother_equals_kriging_with_the_full_covariance(fitted, stored, mo
     smoothed = smooth(model, values, clock)
     np.testing.assert_allclose(smoothed.mean, mean, atol=1e-6)
     np.testing.assert_allclose(smoothed.variance, variance, atol=1e-6)
+
+
+def test_a_variance_that_is_cut_short_is_that_of_the_record_up_to_there(fitted):
+    model, values, clock = fitted
+    wanted = np.isin(np.arange(80), np.r_[20:40, 50:64])
+    variance = inference.smooth(model, values, clock, wanted).variance
+    for start, stop in ((20, 40), (50, 64)):
+        _, exact = naive.kriging(model, values[:stop], clock[:stop])
+        np.testing.assert_allclose(variance[start:stop], exact[start:], atol=1e-6)
 
 
 def test_forecasts_equal_kriging_from_the_past_alone(fitted):
