@@ -84,7 +84,13 @@ def format_2_to_3(about: dict[str, Any], arrays: Arrays) -> dict[str, Part]:
     learnt |= {"weights": arrays["weights"]}
     learnt |= nest("intervals", unnest("intervals", arrays) | {"levels": levels, "floor": nothing})
     learnt |= nest(
-        "unrest", {"usual": nothing, "spans": np.zeros(3, int), "powers": np.zeros((4, 3))}
+        "unrest",
+        {
+            "usual": nothing,
+            "spans": np.zeros(3, int),
+            "powers": np.zeros((4, 3)),
+            "prior_changes": np.ones(1),
+        },
     )
     return {
         "blend": Part("blend", 1, blend, learnt),

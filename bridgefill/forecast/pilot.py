@@ -7,6 +7,8 @@ from functools import cached_property
 from threading import RLock
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from bridgefill.forecast.scaling import Scaling
 from bridgefill.record import Series
 
@@ -40,4 +42,5 @@ class Pilot:
     @cached_property
     def _completed(self) -> tuple[Scaling, Series]:
         drawn = replace(self._series, values=self.model.complete(self._series, self._seed))
-        return self.model.scaling.with_annual_cycle(drawn)
+        read = ~np.isnan(self._series.values).all(axis=1)
+        return self.model.scaling.with_annual_cycle(drawn, read)

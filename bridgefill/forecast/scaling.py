@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bridgefill.cycle import look_up, mean_profile
-from bridgefill.record import Floats, Gaps, Series
+from bridgefill.record import Bools, Floats, Gaps, Series
 
 FEWEST_READINGS = 8
 _DAYS_IN_A_YEAR = 365.2425
@@ -39,10 +39,14 @@ class Scaling(NamedTuple):
         centre, scale = moments(values)
         return cls(np.nan_to_num(centre), np.where(scale > 0, scale, 1), np.zeros((1, len(scale))))
 
-    def with_annual_cycle(self, completed: Series) -> tuple[Scaling, Series]:
-        """From all channels, standardised and complete. Also returns those, less the cycle."""
+    def with_annual_cycle(self, completed: Series, read: Bools) -> tuple[Scaling, Series]:
+        """From all channels, standardised and complete. Also returns those, less the cycle.
+
+        Only the slots in which something was `read` count: the guess at a long outage is flat.
+        """
         clock = completed.clock / _DAYS_IN_A_YEAR
-        annual = mean_profile(completed.values, clock, completed.day * _DAYS_IN_A_YEAR)
+        values = np.where(read[:, None], completed.values, np.nan)
+        annual = mean_profile(values, clock, completed.day * _DAYS_IN_A_YEAR)
         rest = replace(completed, values=completed.values - look_up(annual, clock))
         return self._replace(annual=annual), rest
 

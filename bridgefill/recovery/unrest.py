@@ -14,7 +14,7 @@ _SPANS = (12, 144, 6)
 # the likelihood of the errors on eleven real records, where they narrow the intervals by 3 to 6%.
 _POWERS = ((0.42, 0.25, 0.1), (0.33, 0.2, 0.15), (0.18, 0.25, 0.2), (0.12, 0.25, 0.4))
 # Imagined changes of the usual size. They steady the mean where few readings are near.
-_PRIOR_CHANGES = 4
+_PRIOR_CHANGES = 4.0
 
 
 class Unrest(NamedTuple):
@@ -22,12 +22,13 @@ class Unrest(NamedTuple):
     """(channels): the mean absolute change from one slot to the next."""
     spans: Ints
     powers: Floats
+    prior_changes: Floats
 
     @classmethod
     def measure(cls, values: Floats) -> Unrest:
         changes = np.abs(np.diff(values, axis=0))
         usual = np.nansum(changes, axis=0) / np.maximum(np.sum(~np.isnan(changes), axis=0), 1)
-        return cls(usual, np.array(_SPANS), np.array(_POWERS))
+        return cls(usual, np.array(_SPANS), np.array(_POWERS), np.array([_PRIOR_CHANGES]))
 
     def factor(self, values: Floats, gaps: Gaps, band: Ints, forward: Bools) -> Floats:
         """For each cell, how many times the usual error to expect."""
@@ -43,14 +44,13 @@ class Unrest(NamedTuple):
             everyone += sums
             here = gaps.channel == channel
             for row, span, end in zip(own, (near, wide), ends):
-                row[here] = _mean(sums, gaps.start[here] - span, end[here])
+                row[here] = self._mean(sums, gaps.start[here] - span, end[here])
         slots, powers = gaps.cells[0], self.powers[band]
         alive = np.where(
-            forward[gaps.owner], 1, _mean(everyone, slots - around, slots + around + 1)
+            forward[gaps.owner], 1, self._mean(everyone, slots - around, slots + around + 1)
         )
         return np.prod(own.T ** powers[:, :2], axis=1)[gaps.owner] * alive ** powers[gaps.owner, 2]
 
-
-def _mean(sums: Floats, start: Ints, stop: Ints) -> Floats:
-    total, count = sums.take(stop, axis=1, mode="clip") - sums.take(start, axis=1, mode="clip")
-    return (total + _PRIOR_CHANGES) / (count + _PRIOR_CHANGES)
+    def _mean(self, sums: Floats, start: Ints, stop: Ints) -> Floats:
+        total, count = sums.take(stop, axis=1, mode="clip") - sums.take(start, axis=1, mode="clip")
+        return (total + self.prior_changes) / (count + self.prior_changes)

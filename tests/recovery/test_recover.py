@@ -32,11 +32,21 @@ def test_seasonal_restores_an_exact_daily_cycle(truth):
     np.testing.assert_allclose(recover(gappy, method="seasonal").filled, exact, atol=1e-9)
 
 
-@pytest.mark.parametrize("method", ["auto", "structural"])
-def test_the_structural_methods_beat_a_straight_line(gappy, truth, method):
+@pytest.mark.parametrize("method", ["structural", "var"])
+def test_each_model_halves_the_error_of_a_straight_line_over_several_records(gappy, method):
+    ratios = []
+    for seed in range(6):
+        truth = slow_record(12, seed=seed).iloc[:, [0, 2, 4]].set_axis(gappy.columns, axis=1)
+        masked = truth.mask(hidden := gappy.isna())
+        filled = recover(masked, method=method).filled
+        ratios.append(rmse(filled, truth, hidden) / rmse(straight(masked), truth, hidden))
+    assert np.mean(ratios) < 0.5
+    assert max(ratios) < 1
+
+
+def test_only_the_gaps_change_and_the_ledger_says_what_each_fill_rested_on(gappy):
     before = gappy.copy()
-    filled, ledger = recover(gappy, method=method)
-    assert rmse(filled, truth, gappy.isna()) < 0.4 * rmse(straight(gappy), truth, gappy.isna())
+    filled, ledger = recover(gappy)
     pd.testing.assert_frame_equal(gappy, before)
     pd.testing.assert_frame_equal(filled.mask(gappy.isna()), gappy, check_freq=False)
     assert len(ledger) == gappy.isna().sum().sum()
@@ -70,13 +80,9 @@ def test_a_vibration_is_carried_across_a_gap():
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1e-6, 0), (1, 1e6), (40, -7)])
-# Rounding can put one of the trees' lessons on the other side of a threshold.
-@pytest.mark.parametrize(("method", "near"), [("structural", 1e-5), ("auto", 0.005)])
-def test_scaling_or_shifting_a_record_does_only_that_to_the_fills(
-    gappy, scale, shift, method, near
-):
-    plain, moved = (recover(x, method=method).ledger for x in (gappy, gappy * scale + shift))
-    np.testing.assert_allclose((moved["value"] - shift) / scale, plain["value"], atol=near)
+def test_scaling_or_shifting_a_record_does_only_that_to_the_fills(gappy, scale, shift):
+    plain, moved = (recover(x).ledger for x in (gappy, gappy * scale + shift))
+    np.testing.assert_allclose((moved["value"] - shift) / scale, plain["value"], atol=1e-5)
     np.testing.assert_allclose((moved["upper"] - shift) / scale, plain["upper"], atol=0.02)
     same = ["time", "channel", "method", "gap_length", "kind", "sides", "neighbours"]
     pd.testing.assert_frame_equal(moved[same], plain[same])
