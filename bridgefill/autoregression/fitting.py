@@ -36,7 +36,7 @@ def fit_through_gaps(
         first_rows = rows
     model = _fit(completed, order, first_rows)
     # No row is fitted within a long outage, so it keeps its first guess and costs no time.
-    for start, stop in zip(*runs(~read.any(axis=1))):
+    for start, stop in zip(*runs(read.sum(axis=1) == 0)):
         if stop - start > 4 * order:
             read[start + order : stop - order] = True
     values = np.where(read, completed, np.nan)

@@ -16,6 +16,7 @@ _RARER = np.r_[np.divide.outer(_PATTERNS, 10.0 ** np.arange(5)).ravel(), 10.0 **
 _RARER = np.unique(np.r_[99, _RARER[_RARER > 99]].astype(np.float32))
 # A reading can have such digits by chance, so they must lie this many ranges clear of the rest.
 _RANGES_CLEAR = 3
+_PLAUSIBLE_PEAK = 700
 
 
 def logger_codes(values: Floats) -> Bools:
@@ -43,7 +44,11 @@ def logger_codes(values: Floats) -> Bools:
             is_code = far or (piled and high - low > 0.1 * abs(code))
         else:
             alone = not (np.abs(rest - code) < beyond / 2).any()
-            is_code = alone and beyond > max(_RANGES_CLEAR * (high - low), 0.3 * abs(code))
+            # One peak of 99 may well be a lorry.
+            unlikely = count > 1 or not 0 < code < _PLAUSIBLE_PEAK
+            is_code = (
+                alone and unlikely and beyond > max(_RANGES_CLEAR * (high - low), 0.3 * abs(code))
+            )
         if is_code:
             found |= own
     return found

@@ -42,5 +42,5 @@ class Pilot:
     @cached_property
     def _completed(self) -> tuple[Scaling, Series]:
         drawn = replace(self._series, values=self.model.complete(self._series, self._seed))
-        read = ~np.isnan(self._series.values).all(axis=1)
+        read = np.isnan(self._series.values).mean(axis=1) < 1
         return self.model.scaling.with_annual_cycle(drawn, read)

@@ -107,7 +107,7 @@ class Structural(Predictor):
         chosen, distance = np.full(len(gaps), -1), np.full(len(gaps), np.inf)
         when = series.clock[gaps.start]
         for index, season in enumerate(self.seasons):
-            away = np.abs(when - np.clip(when, *season.span))
+            away = np.abs(when - when.clip(season.span[0], season.span[1]))
             better = np.isin(gaps.channel, season.owned) & (away < distance)
             chosen[better], distance[better] = index, away[better]
         for index, season in enumerate(self.seasons):

@@ -13,7 +13,7 @@ import numpy as np
 from bridgefill.forecast import tree_features
 from bridgefill.forecast.tree_features import Features, Window
 from bridgefill.parts import Arrays, unnest
-from bridgefill.record import Floats, Ints
+from bridgefill.record import Array, Floats, Ints
 from bridgefill.threads import blocks
 
 
@@ -58,7 +58,7 @@ class Forests:
         return correction
 
 
-def _sum_of_leaves(forest: Arrays, table: Floats) -> Floats:
+def _sum_of_leaves(forest: Arrays, table: Array) -> Floats:
     total, leaves = np.zeros(table.shape[1]), forest["leaves"].astype(float)
     first_leaf = np.arange(0, leaves.size, leaves.shape[1])[:, None]
     for block in blocks(len(total), 1024):

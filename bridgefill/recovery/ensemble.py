@@ -186,7 +186,7 @@ class Ensemble:
 
         _, _, settings, arrays = parts["blend"].require(_VERSION)
         names = enumerate(settings["candidates"])
-        candidates = {name: predictor(parts[f"candidate{n}"]) for n, name in names}
+        candidates: Any = {name: predictor(parts[f"candidate{n}"]) for n, name in names}
         return cls(
             **settings | {"candidates": candidates},
             scale=arrays["scale"],

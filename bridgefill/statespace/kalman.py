@@ -256,6 +256,7 @@ def smooth_covariances(system: System, gains: Gains, n: Floats, tally: Floats) -
     period: N for r, and D = inv(F) + inv(F) M T' N T M' inv(F) for u.
     """
     slots, channels, size = gains.cross_covariances.shape
+    zero = slots - slots  # a literal 0 would have Numba compile each callee once more
     explained = np.zeros((slots, channels, channels))
     informed, half = np.zeros((channels, size)), np.zeros((channels, size))
     partial, d = np.zeros((channels, channels)), np.zeros((channels, channels))
@@ -264,8 +265,8 @@ def smooth_covariances(system: System, gains: Gains, n: Floats, tally: Floats) -
         design, cross = system.design[row], gains.cross_covariances[t]
         precision = gains.error_precisions[t]
         if len(tally):
-            _add_scaled(n, system.state_scale[row], tally[system.period[row]], np.int64(0))
-        _downdate(system.diagonal, system.rotation, -1.0, n, half, half, np.int64(0))
+            _add_scaled(n, system.state_scale[row], tally[system.period[row]], zero)
+        _downdate(system.diagonal, system.rotation, -1.0, n, half, half, zero)
         _multiply(cross, n, informed)
         for i in range(channels):
             for j in range(i + 1):

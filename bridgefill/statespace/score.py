@@ -69,7 +69,7 @@ def score_parts(model: Model, series: Series, completed: Floats) -> tuple[Floats
     (standardised, scores), _ = parallel_map(lambda part: part(), work)
 
     # An outage that only a draw fills has nothing to teach.
-    outage = np.isnan(series.values).all(axis=1)
+    outage = np.isnan(series.values).mean(axis=1) == 1
     used = np.concatenate([~outage[fold] | missing.all(axis=1) for fold in folds])
     jumps = (np.abs(standardised) > _JUMP).any(axis=1, keepdims=True)
     calm = moving_mean(jumps.astype(float), _AROUND_JUMP)[:, 0] == 0

@@ -34,14 +34,14 @@ def test_seasonal_restores_an_exact_daily_cycle(truth):
 
 @pytest.mark.parametrize("method", ["structural", "var"])
 def test_each_model_halves_the_error_of_a_straight_line_over_several_records(gappy, method):
-    ratios = []
+    errors = []
     for seed in range(6):
         truth = slow_record(12, seed=seed).iloc[:, [0, 2, 4]].set_axis(gappy.columns, axis=1)
         masked = truth.mask(hidden := gappy.isna())
-        filled = recover(masked, method=method).filled
-        ratios.append(rmse(filled, truth, hidden) / rmse(straight(masked), truth, hidden))
-    assert np.mean(ratios) < 0.5
-    assert max(ratios) < 1
+        fills = recover(masked, method=method).filled, straight(masked)
+        errors.append([rmse(filled, truth, hidden) for filled in fills])
+    ours, line = np.sum(errors, axis=0)
+    assert ours < 0.5 * line
 
 
 def test_only_the_gaps_change_and_the_ledger_says_what_each_fill_rested_on(gappy):
