@@ -13,12 +13,13 @@ import safetensors
 import safetensors.numpy
 
 from bridgefill.files.atomic import write_together
-from bridgefill.record import Declared, Gaps, Record, Stretch
+from bridgefill.record import Array, Declared, Gaps, Record, Stretch
 from bridgefill.site.source import Context
 
 
 def save_recent(path: Path, contexts: Mapping[str, Context], reading: str) -> None:
-    arrays, about = {}, {}
+    arrays: dict[str, Array] = {}
+    about = {}
     for number, (key, (record, filled)) in enumerate(contexts.items()):
         own = {"times": record.times, "values": record.values, "filled": filled}
         arrays |= {f"{number}/{name}": np.ascontiguousarray(a) for name, a in own.items()}

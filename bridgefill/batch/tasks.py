@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -75,37 +75,45 @@ class RecoverTask:
         """The outcome of each file, by its path, and what is true of the whole site."""
         model = self.model
         bundle = _bundle(model, self.settings.device, tuple(stamp(model))) if model else None
-        with memory(self.memory, fingerprint(__version__, self.read)) as notes:
-            earlier = {} if self.force else notes["files"]
+        known = bundle.channels if bundle else ()
+        recipe = fingerprint(self.options, self.settings, model and digest(model))
+        about: Outcome = {"vanished": [], "silent": [], "notes": []}
+        with memory(self.memory, self._reading) as kept:
+            earlier = {} if self.force else kept["files"]
             catalogue = Catalogue(self.read, earlier if self.memory else None)
             members = catalogue.members(self.roles)
             if catalogue.failures and not self.memory:
                 raise next(iter(catalogue.failures.values()))
             files = {str(path): failure(error) for path, error in catalogue.failures.items()}
-            if not members.keys() & self.inputs.keys():
+            if members.keys().isdisjoint(self.inputs):
                 return {"files": files}
-            pruned = _pruned(notes["files"], members)
-            notes["files"] = pruned | catalogue.entries
-            comparer, known = Comparer(notes["verdicts"]), bundle.channels if bundle else ()
-            site = Site.of(
-                list(members.values()), self.read, self.layout.sensor_from, known, comparer
-            )
-            notes["verdicts"] = comparer.verdicts
-            names = {member.name for member in members.values()}
-            notes["receipts"] = {k: v for k, v in notes["receipts"].items() if k in names}
-            site.check(self.options.channel, known)
-            recipe = fingerprint(self.options, self.settings, model and digest(model))
+
+            pruned = _pruned(kept["files"], members)
+            kept["files"] = pruned | catalogue.entries
+            site = self._site(list(members.values()), known, kept)
             paths = {member: path for path, member in members.items()}
-            about: Outcome = {"vanished": [], "silent": [], "notes": []}
+            outlines = [Outline(*entry["outline"]) for entry in pruned.values()]
             for number, part in enumerate(site.split_for(known)):
                 recoverer = Recoverer(part, self.options, self.settings, bundle)
-                outlines = [Outline(*entry["outline"]) for entry in pruned.values()]
-                receipts = Receipts(notes["receipts"], recoverer, recipe, outlines)
+                receipts = Receipts(kept["receipts"], recoverer, recipe, outlines)
                 files |= dict(self._recover(recoverer, receipts, paths, number))
-                found = absences(part, self.watch, bundle)
-                for key, more in (found | {"notes": recoverer.notes}).items():
-                    about[key] += more
+                found = absences(part, self.watch, bundle) | {"notes": recoverer.notes}
+                about = {key: about[key] + more for key, more in found.items()}
         return {"files": files} | about
+
+    @property
+    def _reading(self) -> str:
+        return fingerprint(__version__, self.read)
+
+    def _site(self, members: list[Member], known: Collection[str], kept: dict[str, Any]) -> Site:
+        """The site, with what is `kept` of it brought up to date."""
+        comparer = Comparer(kept["verdicts"])
+        site = Site.of(members, self.read, self.layout.sensor_from, known, comparer)
+        site.check(self.options.channel, known)
+        names = {member.name for member in members}
+        kept["verdicts"] = comparer.verdicts
+        kept["receipts"] = {name: each for name, each in kept["receipts"].items() if name in names}
+        return site
 
     def _recover(
         self, recoverer: Recoverer, receipts: Receipts, paths: Mapping[Member, Path], part: int
@@ -148,7 +156,7 @@ class RecoverTask:
 
     def _remember(self, recoverer: Recoverer, path: Path) -> None:
         """Give the site the recent readings that are stored, and store those that it lacked."""
-        site, reading = recoverer.site, fingerprint(__version__, self.read)
+        site, reading = recoverer.site, self._reading
         stored = {} if self.force else load_recent(path, reading)
         site.contexts.update(stored)
         recent = {site.key(member): site.context(member) for member in recoverer.plan.recent()}

@@ -51,7 +51,7 @@ def main(
 
     \b
     Exit status: 0 done; 1 something failed; 2 bad usage or unreadable input;
-    3 --strict or --max-silence, and a gap was left or a channel has stopped.
+    3 --strict or --silent-after, and a gap was left or a channel has stopped.
     """
 
 

@@ -159,7 +159,7 @@ def recover(
         raise typer.Exit(1)
     incomplete = not all(row["complete"] for row in rows)
     absent = any(row["vanished"] or row["silent"] for row in rows)
-    if (incomplete and strict) or (absent and (strict or watch.max_silence)):
+    if (incomplete and strict) or (absent and (strict or watch.silent_after)):
         raise typer.Exit(3)
 
 

@@ -115,7 +115,7 @@ def _look_alikes_apart(
     from bridgefill.batch.opening import are_look_alikes
     from bridgefill.batch.paths import own_name
 
-    apart = {}
+    apart: dict[str, list[Path]] = {}
     for site, files in sites.items():
         loose = all(len(names[file].parts) == 1 for file in files)
         alike = loose and are_look_alikes(files, read)

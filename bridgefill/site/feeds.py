@@ -86,14 +86,17 @@ class Feed:
 
     @cached_property
     def presence(self) -> dict[str, Presence]:
-        rows, until = defaultdict(list), dict[str, int]()
+        rows, until = defaultdict[str, list[int]](list), dict[str, int]()
         for member in self.members:
             outline = member.outline
             for name, *row in zip(self.names[member], outline.first, outline.last, outline.counts):
                 until[name] = max(until.get(name, outline.end), outline.end)
                 rows[name] += row * bool(row[2])
-        columns = {name: np.array(own, np.int64).reshape(-1, 3).T for name, own in rows.items()}
-        return {name: Presence(*own[:3], until[name]) for name, own in columns.items()}  # type: ignore[call-arg]
+        found = {}
+        for name, own in rows.items():
+            first, last, counts = np.array(own, np.int64).reshape(-1, 3).T
+            found[name] = Presence(first, last, counts, until[name])
+        return found
 
     def gaps_across_files(self, longest: float | None) -> Iterator[tuple[int, int]]:
         """The readings on either side of each gap at a file's edge that is short enough to fill:

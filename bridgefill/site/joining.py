@@ -13,7 +13,7 @@ from bridgefill.files.grid import Grid, build_grid, clock_jumps, times_beyond
 from bridgefill.files.interpret import CLOCK_JUMP
 from bridgefill.files.limits import within_limit
 from bridgefill.lengths import duration, seconds
-from bridgefill.record import NANOSECONDS, Bools, Floats, Gaps, Ints, Record, Stretch
+from bridgefill.record import NANOSECONDS, Bools, Declared, Floats, Gaps, Ints, Record, Stretch
 from bridgefill.site.feeds import Feed
 from bridgefill.site.member import Member
 from bridgefill.site.site import Site
@@ -56,8 +56,8 @@ class Joined:
 
 
 def _clipped(stretches: Sequence[Stretch], kept: Ints) -> list[Stretch]:
-    edges = (Stretch(*map(int, kept.searchsorted([s.start, s.stop])), s.step) for s in stretches)  # type: ignore[call-arg]
-    return [stretch for stretch in edges if stretch.stop > stretch.start]
+    edges = ((*kept.searchsorted([start, stop]).tolist(), step) for start, stop, step in stretches)
+    return [Stretch(start, stop, step) for start, stop, step in edges if stop > start]
 
 
 def _own_grid(site: Site, records: Sequence[Record], channels: list[str]) -> Grid:
@@ -265,7 +265,7 @@ def with_neighbours(record: Record, others: Iterator[Record], forward: bool) -> 
     if np.isnan(record.step):
         return record
     columns: dict[str, Floats] = {}
-    units, declared = {}, {}
+    units, declared = {}, dict[str, Declared]()
     for other in others:
         margin = int(max(record.step, np.nan_to_num(other.step)) * NANOSECONDS)
         start, stop = record.times.searchsorted(other.times[[0, -1]] + np.array([-margin, margin]))

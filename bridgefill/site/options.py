@@ -33,7 +33,7 @@ class SiteOptions(Checked):
 
 @dataclass(frozen=True)
 class WatchOptions(Checked):
-    max_silence: str | None = option(
+    silent_after: str | None = option(
         None,
         "Exit with 3 if a channel has no reading this recent, by this computer's clock.",
         metavar="DURATION",
@@ -44,5 +44,5 @@ class WatchOptions(Checked):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.max_silence:
-            seconds(self.max_silence)
+        if self.silent_after:
+            seconds(self.silent_after)

@@ -34,7 +34,7 @@ def _label(feed: Feed, instant: int | None) -> str | float | None:
 
 def _patience(feed: Feed) -> float:
     """How long a feed may lag behind the others: until its next file is due, in seconds."""
-    pace = np.diff(np.unique(feed.ends)) / NANOSECONDS
+    pace = np.diff(np.unique(feed.ends)).astype(float) / NANOSECONDS
     usual = 0.99 * float(np.median(pace)) if len(pace) > 1 else DAY
     return max(min(usual, 31 * DAY), 3 * feed.step)
 
@@ -65,8 +65,8 @@ def absences(site: Site, options: WatchOptions, bundle: Bundle | None) -> dict[s
     silent = []
     for feed in (feed for feed in site.feeds if feed.dated):
         current = [name for name in feed.channels if home[name] is feed and name not in vanished]
-        if options.max_silence:
-            since = _now(feed) - seconds(options.max_silence) * NANOSECONDS
+        if options.silent_after:
+            since = _now(feed) - seconds(options.silent_after) * NANOSECONDS
             silent += [name for name in current if (heard := last[name]) and heard < since]
         elif feed.continuous:
             newest = max(other.span[1] for other in site.feeds if feed.overlaps(other))

@@ -5,10 +5,12 @@ import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
+from bridgefill.batch import runners
 from bridgefill.batch.options import BatchOptions
 from bridgefill.batch.runners import run_all
 from bridgefill.threads import cores
@@ -103,6 +105,15 @@ def test_workers_share_the_cores_and_a_dying_one_fails_only_its_task(monkeypatch
     assert [outcome["threads"] for outcome in outcomes] == ["2", "2"]
     outcomes = run_all([Probe(index == 1) for index in range(4)], BatchOptions(jobs=2), "")
     assert [outcome["status"] for outcome in outcomes] == ["done", "failed", "done", "done"]
+
+
+def test_windows_is_not_asked_for_more_processes_than_it_can_wait_on(monkeypatch):
+    def on_processes(tasks, gpus):
+        yield from ((index, {"processes": len(gpus)}) for index in tasks)
+
+    monkeypatch.setattr(runners, "_on_processes", on_processes)
+    monkeypatch.setattr(runners, "sys", SimpleNamespace(platform="win32"))
+    assert run_all([Probe(False)] * 100, BatchOptions(jobs=128), "")[0] == {"processes": 61}
 
 
 def test_dask_gives_the_local_outputs_though_a_worker_is_killed(cli, fleet):

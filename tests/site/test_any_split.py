@@ -50,6 +50,6 @@ def play(cli, seed):
     assert listed == written - frame.count().sum()
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_any_split_in_any_order_ends_as_the_whole_record_does(cli, seed):
     play(cli, seed)

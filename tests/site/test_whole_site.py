@@ -295,9 +295,9 @@ def test_vanished_channels_and_silent_feeds_can_fail_a_job(cli, whole):
     cli(*command, "--strict", status=3)
     retired = ("--retired", "air", "--retired", "strain*")
     cli(*command, "--strict", *retired)
-    late = cli(*command, *retired, "--max-silence", "2d", status=3).rows[0]
+    late = cli(*command, *retired, "--silent-after", "2d", status=3).rows[0]
     assert [each["channel"] for each in late["silent"]] == ["bearing"]
-    cli(*command, *retired, "--max-silence", "36500d")
+    cli(*command, *retired, "--silent-after", "36500d")
 
 
 def test_a_file_from_before_a_sensor_was_added_has_not_lost_it(whole):
