@@ -56,8 +56,9 @@ class Joined:
 
 
 def _clipped(stretches: Sequence[Stretch], kept: Ints) -> list[Stretch]:
-    edges = ((*kept.searchsorted([start, stop]).tolist(), step) for start, stop, step in stretches)
-    return [Stretch(start, stop, step) for start, stop, step in edges if stop > start]
+    edges = kept.searchsorted([(start, stop) for start, stop, _ in stretches]).tolist()
+    clipped = (Stretch(start, stop, old.step) for (start, stop), old in zip(edges, stretches))
+    return [stretch for stretch in clipped if stretch.stop > stretch.start]
 
 
 def _own_grid(site: Site, records: Sequence[Record], channels: list[str]) -> Grid:

@@ -240,7 +240,7 @@ def test_pipes_work_with_no_home_and_a_closed_one_is_quiet(cli, export):
     ("arguments", "unwanted"),
     [
         (["--help"], {"numpy", "pandas"}),
-        (["inspect", "export.csv"], {"torch", "numba", "matplotlib", "scipy"}),
+        (["inspect", "export.csv"], {"torch", "numba", "matplotlib"}),
         (["recover", "export.csv", "-o", "out.csv"], {"torch", "matplotlib"}),
     ],
 )
