@@ -102,8 +102,10 @@ class _Era:
         gaps, values = self.gaps, self.series.values
         if self.forward:
             paths_of, together, open_ended = forecast_paths, gaps.start, np.ones(len(gaps), bool)
+            pool = np.arange(len(gaps))  # or later gaps would have a say in earlier ones
         else:
             paths_of, together = interpolation_paths, np.zeros_like(gaps.start)
+            pool = gaps.channel
             open_ended = nearest_readings(values, gaps)[1] == len(values)
         vibrating = np.isin(gaps.channel, list(self.vibration))
         batches = np.full((-(-count // _BATCH), _BATCH, len(half_width)), np.nan)
@@ -117,7 +119,7 @@ class _Era:
                 # Of a channel that could not be modelled, only the interval tells anything.
                 blank = cells[~np.isfinite(batch[:, cells]).all(axis=0)]
                 batch[:, blank] = random.normal(0, half_width[blank] / 2, (_BATCH, len(blank)))
-            batch[:] = to_interval(batch, gaps, half_width, open_ended, vibrating)
+            batch[:] = to_interval(batch, gaps, half_width, open_ended, vibrating, pool)
         return batches.reshape(-1, len(half_width))[:count]
 
     def _random(self, gaps: Gaps, stream: int) -> np.random.Generator:

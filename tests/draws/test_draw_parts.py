@@ -58,7 +58,9 @@ def test_the_slow_part_is_the_penalised_least_squares_fit_in_each_gap(seed, leng
 def test_paths_come_to_fill_their_interval(seed, length, factor):
     paths = np.random.default_rng(seed).normal(size=(20, length)).cumsum(axis=1)
     half_width, yes = factor * np.sqrt(np.arange(1, length + 1)), np.array([True])
-    brought = to_interval(paths, Gaps.of([(0, 1, 1 + length)]), half_width, yes, ~yes)
+    brought = to_interval(
+        paths, Gaps.of([(0, 1, 1 + length)]), half_width, yes, ~yes, np.array([0])
+    )
     assert 0.8 <= np.mean(np.abs(brought) <= half_width) <= 0.97 + 0.03 * (length < 10)
 
 
