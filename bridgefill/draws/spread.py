@@ -14,7 +14,7 @@ from bridgefill.record import Bools, Floats, Gaps, Ints
 LEVEL = 0.9
 # Paths are left alone if their share inside the interval lies between these. An interval holds on
 # average, whereas donors know a calm gap from a busy one; so a single gap has much more leeway.
-_SHARES_IN_A_GAP = (0.87, 0.98)
+_SHARES_IN_A_GAP = (0.87, 0.99)
 _SHARES_IN_A_POOL = (0.88, 0.93)
 # What is slow has fewer cycles than this in its gap. More would let the scaling alter roughness;
 # fewer would leave it only one great arc to scale.
