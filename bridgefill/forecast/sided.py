@@ -84,6 +84,7 @@ class SidedPredictor(Predictor):
             weight[way] = usable[gaps.owner] / distance
         with np.errstate(invalid="ignore"):  # NaN where neither side has a reading
             weight /= weight.sum(axis=0)
-        joined = (components * weight[:, None]).sum(axis=0)
+        # Written as a step from one side, so that a constant comes back to its last digit.
+        joined = components[0] + weight[1] * (components[1] - components[0])
         named = {f"component_{number}": part for number, part in enumerate(joined, 1)}
         return Forecast(named, np.sqrt((weight**2 * variance).sum(axis=0)))

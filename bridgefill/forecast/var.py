@@ -37,8 +37,9 @@ _STRETCHES = 12
 _MOST_CELLS = 50_000
 # Gaps are solved together over this many slots, with a quarter as many beyond each end.
 _WINDOW = 2000
-# A fill this many deviations from the mean shows a model that is unstable over so long a gap.
-_ABSURD = 1000
+# A model that is less sure of a cell than this, in the record's own variances, is unstable over so
+# long a gap. It then says nothing.
+_UNSTABLE = 4
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class Var(Predictor):
             anomaly[cells], variance[cells] = filled.mean[at], filled.variance[at]
 
         parallel_map(work, self._windows(gaps, np.flatnonzero(answerable), forward))
-        anomaly[np.abs(anomaly) > _ABSURD] = np.nan
+        anomaly[variance > _UNSTABLE] = np.nan
         slots, channels = gaps.cells
         parts = {
             "daily": look_up(self.profile, series.clock[slots], channels),

@@ -31,7 +31,8 @@ def refine(model: Model, series: Series, completed: Floats) -> Model:
     root = matrix_power(model.covariances, 0.5)
     prior = _PRIOR_READINGS * np.eye(root.shape[-1])
     seen, expected = (
-        root @ blur_over_day(part, hours) @ root + prior
+        # The first power takes out negative variances, which rounding leaves among twin channels.
+        matrix_power(root @ blur_over_day(part, hours) @ root, 1) + prior
         for part in score_parts(model, series, completed)
     )
     step = balance(np.eye(root.shape[-1]), seen, expected)
