@@ -76,6 +76,7 @@ def format_2_to_3(about: dict[str, Any], arrays: Arrays) -> dict[str, Part]:
         "scores": [row | {"channel": channels.index(row["channel"])} for row in about["backtest"]],
         "candidates": names,
         "by_variance": False,
+        "margin": None,
         "disagreement": 0.0,
     }
     nothing = np.zeros(len(channels))

@@ -53,6 +53,11 @@ class Answers(NamedTuple):
     values: Floats
     deviations: Floats
 
+    def within(self, low: Floats, high: Floats) -> Answers:
+        """A value outside these bounds is brought back, and is in doubt by as much."""
+        values = np.fmin(np.fmax(self.values, low), high) + 0 * self.values
+        return Answers(values, np.hypot(self.deviations, values - self.values))
+
     def mix(self, gaps: Gaps, weights: Floats, by_variance: bool) -> Mix:
         """`weights` is (gaps, candidates). Only those that answered for a whole gap count in it."""
         answered = np.array([gaps.total(np.isnan(value)) == 0 for value in self.values]).T

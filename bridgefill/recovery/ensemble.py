@@ -26,6 +26,11 @@ from bridgefill.settings import Settings
 from bridgefill.threads import parallel_map, single_threaded_blas
 
 _VERSION = 1
+# A neighbour that does what it never did can throw a linear model anywhere. A smaller margin would
+# also cut off the heaviest lorry yet.
+_MARGIN = 1.0
+# A short file may not show the range that the ensemble learnt.
+_DEVIATIONS_IN_A_RANGE = 4
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -64,6 +69,8 @@ class Ensemble:
     """(channels, classes, candidates)."""
     by_variance: bool
     """Whether the weights are also divided by each candidate's variance, cell by cell."""
+    margin: float | None
+    """How far a fill may lie beyond its channel's readings, as a share of their range."""
     disagreement: float
     """How many times the candidates' disagreement is added to their deviation."""
     unrest: Unrest
@@ -126,6 +133,7 @@ class Ensemble:
             band_edges=np.array(LENGTH_EDGES),
             weights=weights,
             by_variance=True,
+            margin=_MARGIN,
             disagreement=DISAGREEMENT,
             unrest=unrest,
             calibration=calibrate(trial, mix.value, factor * mix.widened(DISAGREEMENT)),
@@ -151,6 +159,12 @@ class Ensemble:
             answers = _ask(
                 [*self.candidates.values(), self.fallback], slow, clean, gaps, ways, weights > 0
             )
+        if self.margin is not None:
+            low, high = _extremes(clean.values, gaps, forward)
+            room = self.margin * np.fmax(
+                high - low, _DEVIATIONS_IN_A_RANGE * self.scale[gaps.channel]
+            )
+            answers = answers.within((low - room)[gaps.owner], (high + room)[gaps.owner])
         mix = answers.mix(gaps, weights, self.by_variance)
         deviation = mix.widened(self.disagreement) * self.unrest.factor(
             clean.values, gaps, band, ways
@@ -164,7 +178,16 @@ class Ensemble:
         return Filled(decoded, lower, upper, mean_error, mix.weights, mix.value)
 
     def store(self) -> dict[str, Part]:
-        own = ("method", "step", "targets", "seed", "by_variance", "disagreement", "scores")
+        own = (
+            "method",
+            "step",
+            "targets",
+            "seed",
+            "by_variance",
+            "margin",
+            "disagreement",
+            "scores",
+        )
         settings = {name: getattr(self, name) for name in own} | {
             "candidates": list(self.candidates)
         }
@@ -202,6 +225,16 @@ class Ensemble:
 def _varies(signal: Floats) -> bool:
     readings = signal[~np.isnan(signal)]
     return bool(len(readings) and np.ptp(readings))
+
+
+def _extremes(values: Floats, gaps: Gaps, forward: bool) -> Floats:
+    """(2, gaps): the lowest and highest reading that each gap's fill may know of; NaN if none."""
+    extremes = np.zeros((2, len(gaps)))
+    for channel in np.unique(gaps.channel):
+        own, signal = gaps.channel == channel, np.r_[np.nan, values[:, channel]]
+        for row, pick in zip(extremes, (np.fmin, np.fmax)):
+            row[own] = pick.accumulate(signal)[gaps.start[own] if forward else -1]
+    return extremes
 
 
 def _each(

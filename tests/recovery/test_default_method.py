@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
-from bridgefill import Settings, masking, recover
+from bridgefill import Settings, masking, recover, train
 from bridgefill.evaluation.simulate import slow_record, vibration_record
 from bridgefill.forecast import structural
 from bridgefill.record import Gaps, Series
@@ -86,3 +86,14 @@ def test_the_structural_fill_is_the_sum_of_the_components_that_decompose_shows(t
     assert carried["daily"] == pytest.approx(shown["daily"][700:820], abs=0.1)
     filled = ensemble.fill(ensemble.preparation.apply(series), gaps, False)
     assert filled.value == pytest.approx(sum(shown.values())[700:820], abs=0.1)
+
+
+def test_a_neighbour_that_does_what_it_never_did_gives_no_confident_absurdity():
+    load, noise = np.random.default_rng(0).normal(size=(2, 1500))
+    calm = pd.DataFrame({"t": np.arange(1500), "load": load, "strain": load + 0.3 * noise})
+    storm = calm.copy()
+    storm.loc[700:719, ["load", "strain"]] = 400, np.nan
+    trusting = Settings(trust=("spikes", "steps", "stuck"))
+    ledger = recover(storm, model=train(calm, settings=trusting), settings=trusting).ledger
+    assert ledger["value"].between(-12, 12).all()
+    assert (ledger["lower"] < 0).all()
