@@ -159,24 +159,24 @@ class MissingCells(NamedTuple):
     channel: Ints
     chains: Callable[[], Iterable[list[_Block]]]
 
-    def errors(
-        self, innovations: Iterable[Floats], random: np.random.Generator | None = None
-    ) -> Floats:
+    def errors(self, innovations: Iterable[Floats]) -> Floats:
         """(records, cells): the truth less its interpolation, in records with these innovations.
 
-        It depends on nothing else (Durbin and Koopman, 2002). With `random`, a draw takes the
-        place of the interpolation.
+        It depends on nothing else (Durbin and Koopman, 2002).
         """
         rows, row = np.unique(self.slot, return_inverse=True)
         slopes = np.array([self.model.score(each, rows)[row, self.channel] for each in innovations])
-        solved = [_solve(chain, slopes.T, random).T for chain in self.chains()]
+        solved = [_solve(chain, slopes.T, None).T for chain in self.chains()]
         return np.hstack(solved) if solved else slopes
 
-    def complete(self, values: Floats, random: np.random.Generator | None = None) -> Floats:
-        """A record that lacks just these cells, with their mean in them, or a `random` draw."""
-        guess = bridge(values)
-        guess[self.slot, self.channel] -= self.errors([self.model.innovations(guess)], random)[0]
-        return guess
+    def complete(self, values: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
+        """A record that lacks just these cells: with their mean in them, and with a normal draw."""
+        mean = bridge(values)
+        off, noise = self.errors([self.model.innovations(mean), random.standard_normal(mean.shape)])
+        mean[self.slot, self.channel] -= off
+        drawn = mean.copy()
+        drawn[self.slot, self.channel] += noise
+        return mean, drawn
 
 
 def _convolve(padded: Floats, taps: Floats, slots: Ints | None = None) -> Floats:

@@ -75,9 +75,8 @@ class Donors:
         days = (self.series.clock[0] + np.r_[start, first] * self.series.step) / DAY
         hours = 24 * ((days[1:] - days[0] + 0.5) % 1 - 0.5)
         weekend = (days - 2) % 7 < 2  # the clock's day 0 was a Thursday
-        return _COST_PER_SQUARE_HOUR * np.minimum(hours**2, _FARTHEST_HOURS**2) + _WEEKEND_COST * (
-            weekend[1:] != weekend[0]
-        )
+        cost = _COST_PER_SQUARE_HOUR * np.minimum(hours**2, _FARTHEST_HOURS**2)
+        return cost + _WEEKEND_COST * (weekend[1:] != weekend[0])
 
     def _unrest_cost(self, start: int, stop: int, shifts: Ints, out: Floats, known: int) -> Floats:
         near = max(_SHORTEST_WINDOW, (stop - start) // 4)

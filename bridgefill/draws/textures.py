@@ -89,12 +89,12 @@ def _textures(
         anomalies, scale = var.anomalies(series, group.members), var.scaling.scale[group.members]
         if (missing := _factorised(model, np.isnan(anomalies))) is None:
             continue
-        vibration = {}
+        (mean, drawn), vibration = missing.complete(anomalies, random), {}
         if vibrating := [n for n, own in enumerate(anomalies.T) if _vibrates(own)]:
             zeros = replace(series, values=np.zeros_like(series.values))
-            filled = (missing.complete(anomalies) - var.anomalies(zeros, group.members)) * scale
+            filled = (mean - var.anomalies(zeros, group.members)) * scale
             vibration = {members[n]: filled[:, n] for n in vibrating if members[n] in owned}
-        innovations = model.innovations(missing.complete(anomalies, random))
+        innovations = model.innovations(drawn)
         # The first ones lack their lags.
         innovations[: model.order] = random.standard_normal(innovations[: model.order].shape)
         yield Texture(missing, members, owned, scale, innovations, vibration)
