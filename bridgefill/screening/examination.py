@@ -61,6 +61,9 @@ class Examination:
         draft, unspiked = self.values.copy(order="F"), self.values.copy(order="F")
         for track in self._tracks(self.values):
             found = self._shocks(track, find_spikes, find_steps)
+            signal = self.values[:, track.channel]
+            self.note(quiet := spells.shrunken(track.channel, signal, track.model, found.faults))
+            found.extend(quiet)
             found.correct(draft)
             Findings(found.faults).correct(unspiked)
             if found.faults or found.shifts:

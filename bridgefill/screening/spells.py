@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 
 from bridgefill.record import Floats, runs
@@ -95,6 +97,19 @@ def other_units(channel: int, signal: Floats, model: Alone) -> Findings:
             if abs(readings[first] - (low + high) / 2) <= high - low
         ]
     )
+
+
+def shrunken(channel: int, signal: Floats, model: Alone, faults: list[Fault]) -> Findings:
+    """Stretches between steps whose changes are far too small. In a channel that swings about
+    zero, smaller units have no level of their own to give them away."""
+    steps, found = sorted(f.stop - 1 for f in faults if f.kind == "step"), Findings()
+    for start, stop in pairwise([0, *steps, len(signal)] if steps else []):
+        slots = start + np.flatnonzero(~np.isnan(signal[start:stop]))
+        changes = np.abs(np.diff(signal[slots])) / model.median_change
+        if len(slots) >= _FEWEST_READINGS and quantile(changes, 0.9) < 1 / _SMALLER_UNITS:
+            ratio = quantile(changes, 0.5)
+            found.faults.append(Fault(channel, start, int(slots[-1]) + 1, "units", ratio))
+    return found
 
 
 def _ratio(changes: Floats) -> float:

@@ -165,6 +165,11 @@ def test_a_stretch_in_other_units_is_one_fault_and_its_gaps_are_left(values, gai
     assert not reasons(result, Gaps.of([(BEARING, 2000, 2010)]))
 
 
+def test_smaller_units_are_found_in_a_channel_that_swings_about_zero(values):
+    values[1380:1900, BEARING] /= 1000
+    assert places(screened(values)) == [(BEARING, 1380, 1900, "units")]
+
+
 @pytest.mark.parametrize("shape", [np.ones(5), np.ones(90), np.hanning(90)])
 def test_a_load_that_other_channels_confirm_is_no_fault(values, shape):
     values[START - 20 : START - 20 + len(shape), :4] += np.outer(shape, SWING[:4] * [2, 1, -3, 3])
