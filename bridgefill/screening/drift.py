@@ -49,7 +49,9 @@ def excursions(track: Track, hidden: Bools, witnesses: Witnesses, day: int) -> l
 
 def _is_proven(track: Track, peaks: Peaks, legs: Legs, witnesses: Witnesses) -> Bools:
     (before, after), gaps = track.slots[legs.ends].T, track.gaps_up_to
-    at_a_gap = peaks.edge & (gaps[after] > gaps[before])
+    one_change = np.abs(legs.ends - peaks.reading[:, None]) == 1
+    crossing = track.across_a_gap[peaks.reading[:, None] + np.arange(2)]
+    at_a_gap = (one_change & crossing).any(axis=1)
     relied_on = witnesses.down(before, after)
     # Any other drift misleads no fill, so it must not cost a gap the readings beside it.
     clear = gaps.take(after + USUAL_PATCH, mode="clip") == gaps.take(
@@ -57,7 +59,10 @@ def _is_proven(track: Track, peaks: Peaks, legs: Legs, witnesses: Witnesses) -> 
     )
     clear &= legs.ends[:, 1] < len(track.slots) - USUAL_PATCH
     large = legs.size.min(axis=1) > _LARGE * track.model.swing
-    likely, possible = at_a_gap | relied_on & large, relied_on | large & clear
+    # While its only witness is down, a channel's own vehicles and storms go unconfirmed.
+    watched = witnesses.throughout(before, after)
+    likely = at_a_gap | relied_on & large & watched
+    possible = relied_on & (large | watched) | large & clear
     bar = np.select([likely, possible], [_LIKELY_T, _DRIFT_T], np.inf)
     proven = (legs.t.mean(axis=1) > bar) & (legs.t.min(axis=1) > 0.6 * bar)
     proven |= peaks.suspect & at_a_gap & (legs.t.max(axis=1) > OPEN_T) & (legs.t.min(axis=1) > 1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -11,9 +11,12 @@ from bridgefill.screening import causal, drift, spells, steps, sudden
 from bridgefill.screening.findings import Findings, Shift
 from bridgefill.screening.model import Alone, Track, daily_harmonics, gaps_up_to
 from bridgefill.screening.witnesses import Together, Witnesses
+from bridgefill.threads import parallel_map
 
 # While a witness is down for fewer slots than this, no channel can drift far.
 _SHORTEST_DRIFT = 6
+# In fewer slots, NumPy holds the interpreter lock for most of the time.
+_WORTH_THREADS = 50_000
 
 
 def is_screened(series: Series, channel: int) -> bool:
@@ -59,19 +62,24 @@ class Examination:
             self.note(spells.noisy_spells(track, self._witnesses(track.channel)))
         # A first search clears the witnesses of their own faults, and a second gives the verdict.
         draft, unspiked = self.values.copy(order="F"), self.values.copy(order="F")
-        for track in self._tracks(self.values):
-            found = self._shocks(track, find_spikes, find_steps)
-            signal = self.values[:, track.channel]
-            self.note(quiet := spells.shrunken(track.channel, signal, track.model, found.faults))
+
+        def search(track: Track) -> Findings:
+            return self._shocks(track, find_spikes, find_steps)
+
+        for channel, found in self._each(search, self.values):
+            model = self._alone[channel]
+            self.note(
+                quiet := spells.shrunken(channel, self.values[:, channel], model, found.faults)
+            )
             found.extend(quiet)
             found.correct(draft)
             Findings(found.faults).correct(unspiked)
             if found.faults or found.shifts:
-                self._levels[:, track.channel] = self._track(draft, track.channel).levels()
+                self._levels[:, channel] = self._track(draft, channel).levels()
         if find_spikes:
             self._hide_drifts(unspiked)
-        for track in self._tracks(self.values):
-            self.note(self._shocks(track, find_spikes, find_steps))
+        for _, found in self._each(search, self.values):
+            self.note(found)
         displaced = self.found.hidden(("spike", "drift"), self._series.values)
         for channel in np.flatnonzero(displaced.any(axis=0)).tolist():
             self.note(drift.tails(channel, self._series.values[:, channel], displaced[:, channel]))
@@ -83,6 +91,18 @@ class Examination:
     def _tracks(self, values: Floats, fewest: int = 2) -> Iterator[Track]:
         tracks = (self._track(values, channel) for channel in self._modelled)
         return (track for track in tracks if len(track.slots) >= fewest)
+
+    def _each(
+        self, test: Callable[[Track], Findings], values: Floats
+    ) -> list[tuple[int, Findings]]:
+        """Put every channel to a test that changes nothing, so that threads can share the work."""
+
+        def run(channel: int) -> Findings:
+            track = self._track(values, channel)
+            return test(track) if len(track.slots) > 1 else Findings()
+
+        spread = parallel_map if len(values) > _WORTH_THREADS else map
+        return list(zip(self._modelled, spread(run, self._modelled)))
 
     def _witnesses(self, channel: int) -> Witnesses:
         return Witnesses(channel, self._alone, self._together[channel], self._levels, self._unrest)
@@ -111,10 +131,14 @@ class Examination:
             unread = np.cumsum(np.isnan(self._levels[:, channel]))
             return theirs[unread[theirs.stop] == unread[theirs.start - 1]]
 
-        for track in self._tracks(unspiked):
+        def excursions(track: Track) -> Findings:
             witnesses = self._witnesses(track.channel)
-            for fault in drift.excursions(track, hidden[:, track.channel], witnesses, day):
-                found.faults.append(drift.widened(fault, while_reading(track.channel, witnesses)))
+            faults = drift.excursions(track, hidden[:, track.channel], witnesses, day)
+            theirs = while_reading(track.channel, witnesses) if faults else gaps
+            return Findings([drift.widened(fault, theirs) for fault in faults])
+
+        for _, each in self._each(excursions, unspiked):
+            found.extend(each)
         found.correct(self._levels)
         for channel in self._modelled if len(gaps) else ():
             witnesses, level = self._witnesses(channel), self._levels[:, channel]

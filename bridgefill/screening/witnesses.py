@@ -132,6 +132,12 @@ class Witnesses:
         absent &= ~np.isnan(self._levels[slots, self._channel, None])
         return (absent.any(axis=0) & ~absent.all(axis=0)).any(axis=1)
 
+    def throughout(self, before: Ints, after: Ints) -> Bools:
+        """Whether any witness reads for all the time between each pair of slots, or nearly."""
+        slots = np.linspace(before, after, 9).astype(int)
+        absent = np.isnan(self._levels[slots[:, :, None], self.channels])
+        return (absent.sum(axis=0) <= 1).any(axis=1)
+
     def unrest(self, slots: Ints, reach: tuple[int, ...]) -> Floats:
         """The largest t of a step in any witness, at or beside each slot."""
         near = np.clip(slots[:, None] + reach, 0, len(self._unrest) - 1)
