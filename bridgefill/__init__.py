@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from bridgefill.files.options import ReadOptions
     from bridgefill.settings import Decomposition, Network, Settings, Training
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "BridgefillError",
     "Bundle",

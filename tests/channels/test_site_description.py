@@ -23,7 +23,7 @@ def recover(cli, config, *flags, source="export.csv", status=0):
     Path("site.toml").write_text(config, "utf-8")
     arguments = "-o", "out.csv", "--config", "site.toml", "--method", "linear"
     ran = cli("recover", source, *arguments, *flags, status=status)
-    return ran.err if status else pd.read_csv("out.fills.csv").fillna({"replaced": ""})
+    return ran.err if status else pd.read_csv("out.fills.csv", converters={"replaced": str})
 
 
 @pytest.fixture
