@@ -11,6 +11,7 @@ import pandas as pd
 
 from bridgefill.batch.catalogue import members_in, regional
 from bridgefill.bundle.bundle import Bundle
+from bridgefill.bundle.training import train_bundle
 from bridgefill.config import Config, configured, load
 from bridgefill.files.arrow_table import ArrowTable
 from bridgefill.files.interpret import interpret
@@ -18,7 +19,6 @@ from bridgefill.files.options import ReadOptions
 from bridgefill.files.writing import plan
 from bridgefill.forecast import device
 from bridgefill.recovery.options import RecoverOptions, TrainOptions
-from bridgefill.recovery.training import train_bundle
 from bridgefill.settings import Settings
 from bridgefill.site.member import Member, Role
 from bridgefill.site.options import WatchOptions

@@ -15,9 +15,9 @@ from filelock import FileLock
 from bridgefill.batch.catalogue import digest, stamp
 from bridgefill.errors import BridgefillError
 from bridgefill.files.atomic import clear_staging, write_together
-from bridgefill.recovery.result import Result
 from bridgefill.site.member import Member, Outline, period
 from bridgefill.site.recovery import Recoverer
+from bridgefill.site.result import Result
 
 # A young site's fills are made again each time that its record has grown by this factor, until
 # it is as long as a window. Smaller would follow each night's gain, and rewrite more.

@@ -14,17 +14,17 @@ from bridgefill.batch.receipts import Receipts, fingerprint, memory
 from bridgefill.batch.recent import load_recent, save_recent
 from bridgefill.batch.runners import Outcome, failure
 from bridgefill.bundle.bundle import Bundle
+from bridgefill.bundle.training import train_into
 from bridgefill.errors import BridgefillError, InputError
 from bridgefill.files.options import ReadOptions
 from bridgefill.files.writing import render
 from bridgefill.forecast import device
 from bridgefill.recovery.options import RecoverOptions, TrainOptions
-from bridgefill.recovery.result import Result
-from bridgefill.recovery.training import train_into
 from bridgefill.settings import Settings
 from bridgefill.site.member import Member, Outline, Role
 from bridgefill.site.options import SiteOptions, WatchOptions
 from bridgefill.site.recovery import Recoverer
+from bridgefill.site.result import Result
 from bridgefill.site.saving import make_room, save
 from bridgefill.site.sensors import Comparer
 from bridgefill.site.silence import absences

@@ -50,7 +50,7 @@ def decompose(
     from bridgefill.files.atomic import protect, write_together
     from bridgefill.files.ledger import frame_bytes
     from bridgefill.files.writing import is_parquet
-    from bridgefill.regroup.breakdown import break_down, describe
+    from bridgefill.inspection.breakdown import break_down, describe
     from bridgefill.report.tables import COMPONENTS, table_of
     from bridgefill.site.source import Source
 

@@ -48,10 +48,10 @@ def train(
     from bridgefill.batch import paths
     from bridgefill.batch.runners import run_all
     from bridgefill.batch.tasks import TrainTask
+    from bridgefill.bundle.training import previous_path
     from bridgefill.files.atomic import protect
     from bridgefill.forecast import device
     from bridgefill.forecast.methods import parse_methods
-    from bridgefill.recovery.training import previous_path
     from bridgefill.report.tables import BACKTEST, table_of
 
     target, outside = Path(output), neighbours or []

@@ -1,1 +1,1 @@
-"""What `inspect` says of a file: how it was read, its gaps and faults, and its availability."""
+"""What `inspect` and `decompose` say of a file."""

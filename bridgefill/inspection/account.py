@@ -10,9 +10,9 @@ from bridgefill.files.reading import Reading
 from bridgefill.inspection.availability import by_period, shares
 from bridgefill.inspection.options import Period
 from bridgefill.inspection.survey import Survey, faulty_cells
-from bridgefill.recovery.fault_rows import fault_rows
 from bridgefill.recovery.gap_classes import BANDS, band_of, length_label
 from bridgefill.screening.findings import FAMILIES
+from bridgefill.site.fault_rows import fault_rows
 
 
 def _number(value: float) -> float | None:

@@ -20,11 +20,11 @@ from bridgefill.inspection.survey import earlier_fills, spanned
 from bridgefill.lengths import duration
 from bridgefill.record import Floats, Gaps, Ints
 from bridgefill.recovery.options import RecoverOptions
-from bridgefill.recovery.result import Result
 from bridgefill.report import charts, tables
 from bridgefill.report.axes import positions
 from bridgefill.report.traces import Traces
 from bridgefill.settings import Settings
+from bridgefill.site.result import Result
 from bridgefill.site.source import Source
 
 _DRAWS_SHOWN = 3

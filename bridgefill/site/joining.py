@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bridgefill.channels.declared import joint_declarations
 from bridgefill.files.grid import Grid, build_grid, clock_jumps, times_beyond
 from bridgefill.files.interpret import CLOCK_JUMP
 from bridgefill.files.limits import within_limit
 from bridgefill.lengths import duration, seconds
 from bridgefill.record import NANOSECONDS, Bools, Declared, Floats, Gaps, Ints, Record, Stretch
+from bridgefill.site.declared import joint_declarations
 from bridgefill.site.feeds import Feed
 from bridgefill.site.member import Member
 from bridgefill.site.site import Site

@@ -15,10 +15,10 @@ from bridgefill.recovery import policy
 from bridgefill.recovery.options import RecoverOptions
 from bridgefill.recovery.outcome import Outcome
 from bridgefill.recovery.recover import recover_record
-from bridgefill.recovery.result import Accountant, Result
 from bridgefill.settings import Settings
 from bridgefill.site.joining import Joined
 from bridgefill.site.member import Member
+from bridgefill.site.result import Accountant, Result
 from bridgefill.site.site import Site
 from bridgefill.site.source import Source
 from bridgefill.site.windows import CONTEXT, CONTEXT_WITH_A_BUNDLE, Plan, Window, join

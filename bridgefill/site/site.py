@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from bridgefill.channels.declared import describe
 from bridgefill.errors import InputError
 from bridgefill.files.options import ReadOptions
 from bridgefill.record import Declared
+from bridgefill.site.declared import describe
 from bridgefill.site.feeds import Feed, Names, feeds_of
 from bridgefill.site.member import Member
 from bridgefill.site.sensors import Comparer, channel_names, sensor_keys

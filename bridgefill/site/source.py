@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bridgefill.channels.declared import describe
 from bridgefill.description import Description
 from bridgefill.files.ledger import read_ledger
 from bridgefill.files.ledger_paths import ledger_path
@@ -19,6 +18,7 @@ from bridgefill.files.options import ReadOptions
 from bridgefill.files.reading import Reading
 from bridgefill.files.source import read
 from bridgefill.record import Bools, Record
+from bridgefill.site.declared import describe
 
 
 class Context(NamedTuple):

@@ -8,9 +8,9 @@ from scipy.signal import lfilter
 from bridgefill import Settings, masking, recover, train
 from bridgefill.evaluation.simulate import slow_record, vibration_record
 from bridgefill.forecast import structural
+from bridgefill.inspection.breakdown import break_down
 from bridgefill.record import Gaps, Series
 from bridgefill.recovery.ensemble import Ensemble
-from bridgefill.regroup.breakdown import break_down
 
 
 def error(gappy, truth, method="auto"):

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bridgefill.draws.accounting import notes_on_draws, with_draws
 from bridgefill.files.audit import account_for
 from bridgefill.files.ledger import COLUMNS
 from bridgefill.files.locating import locate
 from bridgefill.files.writing import Edits
 from bridgefill.record import Array, Bools, Floats, Ints, Record
-from bridgefill.recovery.fault_rows import fault_rows
 from bridgefill.recovery.options import RecoverOptions
 from bridgefill.recovery.outcome import Fills, Outcome
 from bridgefill.recovery.policy import NO_READINGS, NOT_YET_THERE, TOO_LONG, TOO_LONG_BY_DEFAULT
 from bridgefill.screening import Fault
+from bridgefill.site.draw_columns import notes_on_draws, with_draws
+from bridgefill.site.fault_rows import fault_rows
 from bridgefill.site.source import Source
 
 # What the ledger says of a cell that is empty in this file and was read in another of the site.
