@@ -216,8 +216,8 @@ def mean_first_modes(
     n = signals.shape[1]
     total = np.zeros(signals.shape)
     mode = np.zeros(n + _SLACK)
-    found = np.empty(n, np.int64)
-    work = np.empty((9, n + _SLACK))
+    found = np.zeros(n, np.int64)
+    work = np.zeros((9, n + _SLACK))
     for row in range(len(signals)):
         for trial in range(len(noises)):
             for i in range(n):
