@@ -96,8 +96,6 @@ CASES = {
     "API recover, year x 30": "API year.parquet",
     "recover, year x 5": "recover narrow_year.csv -o out.csv",
     "recover, ten years x 5": "recover narrow_decade.csv -o out.csv",
-    "draws: none, 60 days x 10": "recover c10.csv -o out.csv",
-    "draws: 20, 60 days x 10": "recover c10.csv -o out.csv --draws 20",
     "recover, 60 days x 20": "recover c20.csv -o out.csv",
     "recover, 60 days x 200": "recover c200.csv -o out.csv",
     "inspect, week at 1 Hz x 8": "inspect week.csv",
