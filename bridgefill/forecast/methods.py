@@ -25,7 +25,7 @@ class Traits(NamedTuple):
     """It takes minutes, so a benchmark keeps its results."""
     shortest_gap: int = 1
     """In a blend, a method that is slow for each gap leaves the many short ones to the others."""
-    backtest_gaps: int = 20
+    backtest_gaps: int = 12
     """The most that it is tried on, for each channel and class of gap."""
 
 
