@@ -1,5 +1,6 @@
 import io
 import json
+import os
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,9 @@ from hypothesis import HealthCheck, settings
 
 from bridgefill.cli.main import exit_status
 from bridgefill.evaluation.simulate import slow_record
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers fill the cores already
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile(
     "seeded",

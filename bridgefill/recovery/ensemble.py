@@ -31,6 +31,10 @@ _VERSION = 1
 _MARGIN = 1.0
 # A short file may not show the range that the ensemble learnt.
 _DEVIATIONS_IN_A_RANGE = 4
+_STORED_AS_THEY_ARE = (
+    *("method", "step", "targets", "seed", "scores"),
+    *("by_variance", "margin", "disagreement"),
+)
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -178,19 +182,8 @@ class Ensemble:
         return Filled(decoded, lower, upper, mean_error, mix.weights, mix.value)
 
     def store(self) -> dict[str, Part]:
-        own = (
-            "method",
-            "step",
-            "targets",
-            "seed",
-            "by_variance",
-            "margin",
-            "disagreement",
-            "scores",
-        )
-        settings = {name: getattr(self, name) for name in own} | {
-            "candidates": list(self.candidates)
-        }
+        settings = {name: getattr(self, name) for name in _STORED_AS_THEY_ARE}
+        settings["candidates"] = list(self.candidates)
         arrays = {"band_edges": self.band_edges, "weights": self.weights}
         arrays |= {"scale": self.scale} | nest("intervals", self.calibration._asdict())
         arrays |= nest("unrest", self.unrest._asdict())
@@ -254,7 +247,10 @@ def _ask(
     forward: Bools,
     asked: Bools,
 ) -> Answers:
-    """Each predictor's fill of the gaps that it is `asked` about; the last takes the rest."""
+    """Each candidate's fill of the gaps that it is `asked` about.
+
+    Where all of those are silent, the other candidates are asked too, and then the last predictor.
+    """
     answers = Answers(*np.full((2, len(predictors), gaps.length.sum()), np.nan))
 
     def ask(index: int, due: Bools) -> None:
@@ -264,11 +260,14 @@ def _ask(
                 answers.values[index, which[gaps.owner]] = forecast.superpose()
                 answers.deviations[index, which[gaps.owner]] = forecast.deviation
 
-    jobs = [
-        (n, due & each.knows(gaps.channel))
-        for n, (each, due) in enumerate(zip(predictors, asked.T))
-    ]
-    _each(lambda job: ask(*job), jobs, slow, "Filling")
-    whole = [gaps.total(np.isnan(values)) == 0 for values in answers.values]
-    ask(len(predictors) - 1, ~np.any(whole, axis=0))
+    def ask_each(due: Bools) -> None:
+        jobs = [(n, own & predictors[n].knows(gaps.channel)) for n, own in enumerate(due.T)]
+        _each(lambda job: ask(*job), [job for job in jobs if job[1].any()], slow, "Filling")
+
+    def unanswered() -> Bools:
+        return np.all([gaps.total(np.isnan(values)) > 0 for values in answers.values], axis=0)
+
+    ask_each(asked)
+    ask_each(~asked & unanswered()[:, None])
+    ask(len(predictors) - 1, unanswered())
     return answers

@@ -97,3 +97,12 @@ def test_a_neighbour_that_does_what_it_never_did_gives_no_confident_absurdity():
     ledger = recover(storm, model=train(calm, settings=trusting), settings=trusting).ledger
     assert ledger["value"].between(-12, 12).all()
     assert (ledger["lower"] < 0).all()
+
+
+def test_where_the_favoured_candidate_is_silent_the_others_fill_and_not_a_line(truth):
+    gaps = Gaps.of([(0, 1000, 1100)])
+    series = Series(truth[["air"]].to_numpy(), 600.0, 600.0 * np.arange(len(truth))).without(gaps)
+    ensemble = Ensemble.fit(series, [0], "regression,structural", Settings(), gaps)
+    ensemble.weights[:] = 1, 0  # the regression has no neighbour to draw on
+    filled = ensemble.fill(ensemble.preparation.apply(series), gaps, False)
+    assert filled.weights.tolist() == [[0, 1, 0]]
