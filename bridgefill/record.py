@@ -96,6 +96,11 @@ class Gaps:
         """Slot and channel of each cell: an index into a record's values."""
         return self.start[self.owner] + self.depth, self.channel[self.owner]
 
+    def cells_of(self, which: Ints) -> Ints:
+        """The numbers of some gaps' cells, in the order in which `self[which]` has them."""
+        some = self[which]
+        return self.first_cell[which][some.owner] + some.depth
+
     def clusters(self, apart: int, longest: int) -> Iterator[Ints]:
         """The gaps' numbers, in runs with at most `apart` slots between one gap and the next, and
         `longest` from the first start to the last."""

@@ -40,11 +40,10 @@ def fit_through_gaps(
         if stop - start > 4 * order:
             read[start + order : stop - order] = True
     values = np.where(read, completed, np.nan)
-    for turn in range(rounds + 1):
-        if turn and not read.all():
+    for _ in range(max(rounds, 1)):  # one fit is needed in any case, to weigh the rows
+        if rounds and not read.all():
             completed = model.interpolate(values, variances=False).mean
-        if turn or not rounds:
-            model = _fit(completed, order, rows * _calm(model, completed, rows))
+        model = _fit(completed, order, rows * _calm(model, completed, rows))
     return model
 
 

@@ -63,14 +63,10 @@ class Autoregression:
         """W' e: for each cell of the slots, the slope of half the innovations' sum of squares."""
         return _convolve(np.pad(innovations, ((0, self.order), (0, 0))), self.whitener, slots)
 
-    @property
-    def precision(self) -> Floats:
-        """[d, i, j] links channel i at one slot with channel j, d slots later."""
-        return self._partial_precision[-1, :-1]
-
     @cached_property
     def _partial_precision(self) -> Floats:
-        """[m, d, i, j]: `precision` where the record ends m slots after the later cell.
+        """[m, d, i, j] links channel i at one slot with channel j, d slots later, where the record
+        ends m slots after that.
 
         One more value of d holds zeros, for cells that are out of each other's reach.
         """

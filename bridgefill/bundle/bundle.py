@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bridgefill import __version__
 from bridgefill.bundle import container, migrations
 from bridgefill.errors import InputError
 from bridgefill.files.atomic import write_together
+from bridgefill.files.times import zone_offsets
 from bridgefill.lengths import duration
 from bridgefill.parts import Arrays, Part, nest, unnest
-from bridgefill.record import NANOSECONDS, Ints, Record, same_step
+from bridgefill.record import NANOSECONDS, Record, same_step
 from bridgefill.recovery.ensemble import Ensemble
 
 
@@ -146,9 +146,9 @@ class Bundle:
         zone = self.zone or record.zone
         if not (self.clock_known and record.dated and zone) or (self.zone and record.zone):
             return record
-        offsets = _utc_offsets(record.times, zone)
+        offsets = zone_offsets(record.times, zone)
         # A wall clock is read on the right side of a clock change once it is nearly in UTC.
-        shift = -_utc_offsets(record.times - offsets, zone) if self.zone else offsets
+        shift = -zone_offsets(record.times - offsets, zone) if self.zone else offsets
 
         def moved(moments: tuple[float, ...]) -> tuple[float, ...]:
             at = (record.times / NANOSECONDS).searchsorted(moments).clip(max=len(shift) - 1)
@@ -161,8 +161,3 @@ class Bundle:
             zone=self.zone,
             declared={n: d._replace(rezeros=moved(d.rezeros)) for n, d in record.declared.items()},
         )
-
-
-def _utc_offsets(times: Ints, zone: str) -> Ints:
-    moments = pd.DatetimeIndex(times.astype("datetime64[ns]"), tz="UTC")
-    return moments.tz_convert(zone).tz_localize(None).asi8 - times

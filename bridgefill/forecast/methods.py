@@ -19,6 +19,8 @@ class Traits(NamedTuple):
     """In this package. It is named, not imported, so that torch and Numba load only if used."""
     prior: tuple[float, float, float] = (1, 1, 1)
     """Its weight in a blend before the backtest: in outages, sensor gaps and live gaps."""
+    baseline: bool = False
+    """A plain method, which need not do better than a straight line."""
     splits: bool = False
     """Whether a decomposition may be spelled before its name. The others bring their own."""
     slow: bool = False
@@ -30,8 +32,8 @@ class Traits(NamedTuple):
 
 
 FORECASTERS = {
-    "linear": Traits("linear", (0.03,) * 3, splits=True),
-    "seasonal": Traits("seasonal", (0.03,) * 3, splits=True),
+    "linear": Traits("linear", (0.03,) * 3, baseline=True, splits=True),
+    "seasonal": Traits("seasonal", (0.03,) * 3, baseline=True, splits=True),
     "structural": Traits("structural"),
     "var": Traits("var", (0.7, 0.5, 0.7)),
     "regression": Traits("regression", (0, 0.45, 0)),

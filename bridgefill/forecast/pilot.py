@@ -41,6 +41,7 @@ class Pilot:
 
     @cached_property
     def _completed(self) -> tuple[Scaling, Series]:
-        drawn = replace(self._series, values=self.model.complete(self._series, self._seed))
+        values = self.model.interpolate(self._series, variances=False, seed=self._seed).mean
+        drawn = replace(self._series, values=values)
         read = np.isnan(self._series.values).mean(axis=1) < 1
         return self.model.scaling.with_annual_cycle(drawn, read)

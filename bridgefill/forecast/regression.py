@@ -75,7 +75,7 @@ class Regression(Predictor):
                 own = stretch[gaps.channel[stretch] == channel]
                 for near in gaps[own].clusters(shape.bandwidth, shape.bandwidth):
                     some = gaps[own[near]].shifted(-first)
-                    cells = gaps.first_cell[own[near]][some.owner] + some.depth
+                    cells = gaps.cells_of(own[near])
                     answers[:, cells] = self._fill(features, harmonics, missing, unknown, some)
         (explained, memory, variance), scaling = answers, self.pilot.scaling
         parts = scaling.in_units(series, gaps, {"neighbours": explained, "short_memory": memory})
@@ -95,14 +95,15 @@ class Regression(Predictor):
         window, at = slice(slots[0], slots[-1] + 1), gaps.cells[0] - slots[0]
         missing, target = missing[window], features[channel, 0, window]
         live = [c for c in self.neighbours(channel) if missing[at, c].mean() < 0.5]
+        silent = np.full((3, len(at)), np.nan)
+        if not live:
+            return silent
         design = np.vstack([*features[live, :, window], harmonics[:, window], target])
         distance = np.maximum(np.maximum(start - slots, slots - stop), 0)
         weights = np.exp(-distance / self.shape.bandwidth)
         weights[missing[:, live[:_BEST_FEW]].any(axis=1)] *= _FILLED_ROW
-        if not (
-            live and (fitted := _fit_locally(design, weights, missing[:, channel], self.shape))
-        ):
-            return np.full((3, len(at)), np.nan)
+        if not (fitted := _fit_locally(design, weights, missing[:, channel], self.shape)):
+            return silent
         coefficients, autoregression = fitted
         regression = coefficients @ design[:-1]
         errors = np.where(missing[:, channel], np.nan, target - regression)

@@ -73,8 +73,7 @@ class SidedPredictor(Predictor):
                     at_once = max(1, min(_GAPS_AT_ONCE, _CELLS_AT_ONCE // steps))
                     for batch in (alike[block] for block in blocks(len(alike), at_once)):
                         paths, variances = self.extrapolate(side, origins[batch], steps)
-                        row = gaps[batch].owner
-                        cells = gaps.first_cell[batch][row] + gaps[batch].depth
+                        row, cells = gaps[batch].owner, gaps.cells_of(batch)
                         step = ahead[cells] - 1
                         components[way][:, cells] = paths[row, :, step].T
                         variance[way, cells] = np.broadcast_to(variances, (len(batch), steps))[

@@ -87,7 +87,7 @@ class Structural(Predictor):
             local = replace(
                 own.shifted(-first), channel=np.searchsorted(season.members, own.channel)
             )
-            cells = gaps.first_cell[which][own.owner] + own.depth
+            cells = gaps.cells_of(which)
             carry = _ahead if forward else _across
             components[:, cells], variance[cells] = carry(season, part, local)
 

@@ -63,11 +63,8 @@ class Var(Predictor):
         cycle = look_up(self.profile[:, channels], series.clock)
         return self.scaling.standardise(series, channels).values - cycle
 
-    def complete(self, series: Series, seed: int | None = None) -> Floats:
-        """All channels, standardised, with the mean in every gap; or a draw, given a `seed`."""
-        return self.interpolate(series, False, seed).mean
-
     def interpolate(self, series: Series, variances: bool, seed: int | None = None) -> Interpolated:
+        """All channels, standardised, with the mean in every gap; or a draw, given a `seed`."""
         whole = Interpolated(look_up(self.profile, series.clock), np.zeros(series.values.shape))
 
         def work(job: tuple[Group, Autoregression, slice]) -> None:
@@ -104,7 +101,7 @@ class Var(Predictor):
                 values[own.start[0] - first :] = np.nan
             filled = model.interpolate(values)
             at = own.cells[0] - first, np.searchsorted(group.members, own.cells[1])
-            cells = gaps.first_cell[which][own.owner] + own.depth
+            cells = gaps.cells_of(which)
             anomaly[cells], variance[cells] = filled.mean[at], filled.variance[at]
 
         parallel_map(work, self._windows(gaps, np.flatnonzero(answerable), forward))

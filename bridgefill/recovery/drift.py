@@ -13,6 +13,7 @@ from bridgefill.record import Bools, Floats, Gaps, Ints, Series, bridge, nearest
 from bridgefill.recovery import backtest
 from bridgefill.recovery.ensemble import Ensemble
 from bridgefill.recovery.gap_classes import OUTAGE, class_of
+from bridgefill.recovery.intervals import rounding_error
 
 # One check speaks for the gaps in this many slots. Fewer notice a change sooner, and cost more.
 _CHECKED_EVERY = 2000
@@ -22,7 +23,6 @@ _LONGEST_PROBE_SHARE = 1 / 6
 # For each channel. One day's file has room for so few that they are planted in several rounds.
 _ENOUGH_PROBES, _MOST_PROBES, _MOST_ROUNDS = 5, 8, 4
 _FORWARD_PROBE_LENGTH = 12
-_BASELINES = ("linear", "seasonal")
 
 
 class Tolerance(NamedTuple):
@@ -142,7 +142,7 @@ def _failure(errors: _Errors, signal: Floats, should_beat_a_line: bool) -> float
     if not (changes.any() and answered.any()):
         return 0
     # Between coarse readings, an error of nothing is luck.
-    found, line, promised = np.maximum(errors, changes[changes > 0].min() / 4)[:, answered]
+    found, line, promised = np.maximum(errors, rounding_error(signal))[:, answered]
     return max(
         _ERROR_OVER_PROMISE.excess(found / promised),
         _ERROR_OVER_LINE.excess(found / line) if should_beat_a_line else 0,
@@ -189,7 +189,7 @@ def _probe(
     probed, errors = (np.concatenate(each, axis=-1) for each in zip(*rounds))
     # A network or a baseline that the user chose may never have been better than a straight line.
     traits = [method.traits for method in parse_methods(ensemble.method)]
-    should_beat_a_line = not all(each.slow or each.module in _BASELINES for each in traits)
+    should_beat_a_line = not all(each.slow or each.baseline for each in traits)
     for channel in np.unique(probed):
         own = _Errors(*errors[:, probed == channel])
         factors[channel] = _failure(own, series.values[:, channel], should_beat_a_line)

@@ -64,15 +64,15 @@ def error_ratios(trial: Trial, value: Floats, deviation: Floats) -> tuple[Floats
     return ratio, trial.gaps.mean(ratio)
 
 
-def _resolution(signal: Floats) -> float:
-    """The smallest change from one reading to the next; 0 for a constant."""
+def rounding_error(signal: Floats) -> float:
+    """The mean error that a sensor's resolution, its smallest change, leaves; 0 for a constant."""
     changes = np.abs(np.diff(signal[~np.isnan(signal)]))
-    return float(changes[changes > 0].min()) if changes.any() else 0.0
+    return _ROUNDING * float(changes[changes > 0].min()) if changes.any() else 0.0
 
 
 def calibrate(trial: Trial, value: Floats, deviation: Floats) -> Calibration:
     channels = trial.series.values.shape[1]
-    floor = _ROUNDING * np.array([_resolution(signal) for signal in trial.series.values.T])
+    floor = np.array([rounding_error(signal) for signal in trial.series.values.T])
     ratio, by_gap = error_ratios(trial, value, np.maximum(deviation, floor[trial.gaps.cells[1]]))
     scored = ~np.isnan(by_gap)
     channel, gap_class, by_gap = trial.gaps.channel[scored], trial.classes[scored], by_gap[scored]
