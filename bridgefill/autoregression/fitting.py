@@ -11,7 +11,7 @@ from bridgefill.threads import blocks
 
 # The prior is that each channel is a random walk (Litterman, 1986). A change j slots back has a
 # coefficient of variance 1 / (penalty j^2). More penalty suits short, noisy records, and less suits
-# sharp resonances; ten times either way moves the error by under 1%.
+# sharp resonances; several times as much moves the default's error by under 1%.
 _OWN_PENALTY = 0.3
 _CROSS_PENALTY = 3.0
 # Each row is weighted by the calm of the slots around it, so that a few violent minutes do not

@@ -20,7 +20,7 @@ from bridgefill.record import Floats, Gaps, Ints, Series
 from bridgefill.regroup.splitter import Splitter
 
 _VERSION = 1
-# More of either is slower in proportion, and was no more accurate.
+# More of either is slower in proportion.
 _CONTEXT = 1024
 _COVARIATES = 3
 _QUANTILES = [0.1, 0.3, 0.5, 0.7, 0.9]

@@ -1,7 +1,8 @@
 """Boosted trees that correct the structural model's fills in bundles of formats 1 and 2.
 
-Each tree is oblivious: it asks one question at each level. No trees are grown any more, since the
-other candidates learn the same for less; those that users have stored still act.
+Each tree is oblivious: it asks one question at each level. No trees are grown any more, since they
+cost a third of the time for a gain of a few percent at most; those that users have stored still
+act.
 """
 
 from __future__ import annotations

@@ -28,7 +28,7 @@ _GROUP_MEMBERS = 28
 _COEFFICIENTS, _ORDER = 340, 60
 _PILOT_COEFFICIENTS, _PILOT_ORDER = 80, 10
 _ROWS_PER_COEFFICIENT = 10
-# Each round of filling and fitting shrinks the harm of the first straight lines about fivefold.
+# Each round of filling and fitting undoes more of the first straight lines' harm, and costs a pass.
 _PILOT_ROUNDS = 3
 # A longer record is fitted on this many slots, in stretches spread over it.
 _FITTED_SLOTS = 24_000

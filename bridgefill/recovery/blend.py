@@ -21,7 +21,7 @@ from bridgefill.record import Floats, Gaps
 from bridgefill.recovery.backtest import Trial
 from bridgefill.recovery.gap_classes import BANDS, CLASSES, KINDS, LENGTH_EDGES
 
-# Higher picks the backtest's winner, and lower averages. From 2 to 4 the error moves by 0.3%.
+# Higher picks the backtest's winner, and lower averages. From 2 to 3 the error moves by 0.3%.
 _SEVERITY = 3.0
 # This share of the rivals' squared error is added before the log, so that a lucky hit on one short
 # gap does not pass for a triumph.

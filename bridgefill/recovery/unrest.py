@@ -10,8 +10,8 @@ from bridgefill.record import Bools, Floats, Gaps, Ints
 
 # Slots on each side: of a gap, in its own channel, near and wide; of a cell, in all the channels.
 _SPANS = (12, 144, 6)
-# The power of each of the three that an error grows with, for each band of length. They maximise
-# the likelihood of the errors on eleven real records, where they narrow the intervals by 3 to 6%.
+# The power of each of the three that an error grows with, for each band of length. They are
+# rounded from those that maximise the likelihood of the errors on eleven real records.
 _POWERS = ((0.42, 0.25, 0.1), (0.33, 0.2, 0.15), (0.18, 0.25, 0.2), (0.12, 0.25, 0.4))
 # Imagined changes of the usual size. They steady the mean where few readings are near.
 _PRIOR_CHANGES = 4.0

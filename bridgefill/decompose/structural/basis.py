@@ -26,7 +26,7 @@ _CYCLE_MEMORY_DAYS = 3
 # With no daily cycle, broad oscillators an octave apart let the spectrum have humps.
 _BROAD_PERIODS = (6, 12, 24, 48, 96)
 _BROAD_MEMORY = 0.5
-# A spectral peak this far above its surroundings gets an oscillator. Chance gives about 15.
+# A spectral peak this far above its surroundings gets an oscillator. Lower would fit chance.
 _PEAK_OVER_FLOOR = 40
 # With no daily cycle, what lasts this many slots is called the trend. It changes no fill.
 _TREND_MEMORY = 100

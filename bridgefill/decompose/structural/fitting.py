@@ -14,14 +14,14 @@ from bridgefill.decompose.structural.whittle import NOISE_FLOOR, fit_shocks
 from bridgefill.record import Bools, Floats, Ints, Series, runs
 from bridgefill.statespace.model import COMPONENTS, Model
 
-# Of the Whittle fit. More gain under 0.1%.
+# Of the Whittle fit. More come closer to its optimum, and cost in proportion.
 _ITERATIONS = 40
 # With no daily cycle, outages are cut out in units of this many slots.
 _SPLICE_UNIT = 24
 # Changes beyond this many times their 99th percentile are clipped, as in `statespace.score`.
 _CLIP = 4
 _PERIODS = 24
-# Each step of the exact likelihood costs a pass over this many slots; a third gains nothing.
+# Each step of the exact likelihood costs a pass over this many slots, and gains less than the last.
 _REFINEMENTS = 2
 _REFINED_SLOTS = 13_000
 # The first guess at the daily swing, which grows and shrinks with the weather: its deviation as a
