@@ -3,8 +3,10 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import expit
 
 from bridgefill import Network, Training
+from bridgefill.forecast.networks.arithmetic import multiply, sigmoid
 from bridgefill.forecast.networks.crew import Crew
 from bridgefill.forecast.networks.gru import GRU
 from bridgefill.forecast.networks.models import Net, PerComponent
@@ -25,17 +27,44 @@ def examples(components=1, count=40):
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
-@given(*[st.integers(1, 9)] * 4)
+@given(*[st.integers(1, 19)] * 3, st.sampled_from([5, 16, 32, 48]))
 def test_the_gru_equals_torchs_in_output_and_gradients(steps, batch, features, width):
     torch.manual_seed(0)
-    ours, stock = GRU(features, width).double(), torch.nn.GRU(features, width).double()
+    ours, stock = GRU(features, width), torch.nn.GRU(features, width).double()
     stock.load_state_dict(ours.state_dict())
-    x = torch.randn(steps, batch, features).double().requires_grad_()
-    results = []
-    for layer in (ours, stock):
-        states = layer(x)[0]
+    inputs, results = torch.randn(steps, batch, features), []
+    for layer, x in ((ours, inputs), (stock, inputs.double())):
+        states = layer(x.requires_grad_())[0]
         results.append([states, *torch.autograd.grad(states.sin().sum(), [x, *layer.parameters()])])
-    torch.testing.assert_close(*results)
+    torch.testing.assert_close(*results, rtol=1e-5, atol=2e-5, check_dtype=False)
+
+
+def test_the_gru_in_bfloat16_has_nearly_the_same_gradients():
+    torch.manual_seed(0)
+    layer, x, gradients = GRU(3, 32), torch.randn(30, 9, 3), []
+    for bfloat16 in (False, True):
+        with torch.autocast("cpu", enabled=bfloat16):
+            states = layer(x)[0].float()
+        gradients.append(torch.autograd.grad(states.sin().sum(), list(layer.parameters())))
+    for exact, rounded in zip(*gradients):
+        assert (rounded - exact).norm() < 0.02 * exact.norm()
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(1, 3), st.integers(1, 20), st.integers(1, 40), st.sampled_from([16, 48]))
+def test_the_small_product_equals_numpys_and_stays_inside_its_result(count, rows, depth, columns):
+    random = np.random.default_rng(0)
+    a = random.standard_normal((count, depth, rows), np.float32).transpose(0, 2, 1)
+    b = random.standard_normal((count, depth, columns), np.float32)
+    room = np.full((count, rows + 8, columns + 16), np.nan, np.float32)
+    multiply(a, b, room[:, :rows, :columns])
+    np.testing.assert_allclose(room[:, :rows, :columns], a.astype(float) @ b, atol=2e-5)
+    assert np.isfinite(room).sum() == count * rows * columns
+
+
+def test_the_compiled_sigmoid_equals_scipys_and_keeps_nan():
+    points = np.r_[np.linspace(-20, 20, 801), -np.inf, -1e30, 1e30, np.inf, np.nan].astype("f4")
+    np.testing.assert_allclose([sigmoid(x) for x in points], expit(points), rtol=2e-6, atol=1e-30)
 
 
 def test_cutting_the_graph_at_the_last_layer_keeps_the_gradients():

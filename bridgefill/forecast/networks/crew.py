@@ -20,6 +20,7 @@ from bridgefill.forecast.networks.informer import Informer
 from bridgefill.forecast.networks.models import PerComponent
 
 Result = TypeVar("Result")
+_LARGE_BLOCK = 30_000_000
 
 
 @dataclass
@@ -60,6 +61,9 @@ class Crew:
 @contextmanager
 def crew_for(model: PerComponent, bfloat16: bool) -> Iterator[Crew]:
     on_cpu, threads = next(model.parameters()).is_cpu, torch.get_num_threads()
+    # Once glibc has seen a block this large freed, it stops handing each step's memory back to the
+    # system and faulting it in again, which costs about 6% of the time.
+    torch.empty(_LARGE_BLOCK, dtype=torch.uint8)
     bfloat16 = bfloat16 and on_cpu and has_bfloat16()
     # Other branches take such short steps that threads would only queue for the interpreter.
     informers = sum(isinstance(branch, Informer) for _, branch in model.branches)
