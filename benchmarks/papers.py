@@ -1,30 +1,33 @@
 """Run every experiment of both papers at their own epochs, and print the tables of docs/papers.md.
 
-    python benchmarks/papers.py RECORDS [--study NAME]... [--length N]... [--rows N] [--seeds N]
+    python benchmarks/papers.py RECORDS [--study NAME]... [--seeds N] [--jobs N] [--results FILE]
 
 RECORDS is a folder that holds zisha.csv and onehertz.csv (docs/accuracy.md names their sources).
-Each finished run is appended to the results file, and is not run again, so the script can be
-stopped at any time. `--tables` prints what there is without running anything.
+Each run has a process and a core to itself. Its scores are appended to the results file, and it is
+not run again, so the script can be stopped at any time. The project's own results are in
+papers.jsonl, beside this file; name a new file to start afresh. Without RECORDS, nothing is run.
 """
 
 import argparse
 import json
+import os
 import tempfile
-import time
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import replace
-from functools import cache
 from itertools import product
+from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
 from bridgefill.evaluation.benchmark import benchmark
-from bridgefill.evaluation.options import PROTOCOLS, BenchmarkOptions
-from bridgefill.evaluation.studies import REFERENCES, STUDIES
+from bridgefill.evaluation.options import BenchmarkOptions
+from bridgefill.evaluation.studies import REFERENCES, STUDIES, Entry
 from bridgefill.files.options import ReadOptions
 from bridgefill.files.source import read
 from bridgefill.settings import Settings
+from bridgefill.threads import cores
 
 
 class Experiment(NamedTuple):
@@ -32,67 +35,87 @@ class Experiment(NamedTuple):
     channel: str
     lengths: tuple[int, ...]
     seeds: int = 1
-    protocols: tuple[str, ...] = PROTOCOLS
+    protocols: tuple[str, ...] = ("published", "honest")
 
 
 STRAIN, HEIGHT = ("zisha.csv", "strain_1"), ("onehertz.csv", "gnss_h_m")
 EXPERIMENTS = {
     "vmd-gru": Experiment(*HEIGHT, (1,), seeds=3),
     "lstm-informer": Experiment(*STRAIN, (12, 72), seeds=3),
-    "ablation": Experiment(*STRAIN, (72,)),
-    "sensitivity": Experiment(*STRAIN, (72,)),
     "cost": Experiment(*STRAIN, (72,), seeds=3, protocols=("published",)),
+    "ablation": Experiment(*STRAIN, (72,)),
     "decompositions": Experiment(*HEIGHT, (1,)),
     "vmd-modes": Experiment(*HEIGHT, (1,)),
+    "sensitivity": Experiment(*STRAIN, (72,), protocols=("published",)),
 }
 # Neither paper screens its readings.
 UNSCREENED = ("steps", "spikes", "stuck")
-COSTS = [
-    "parameters",
-    "size_mb",
-    "training_s",
-    "preprocessing_ms",
-    "inference_ms",
-    "peak_memory_mb",
-]
+COSTS = ["parameters", "training_s", "preprocessing_ms", "inference_ms", "peak_memory_mb"]
+SCORES = ["gaps", "rmse", "mae", "r2", "modes", "seconds_per_mode", "components", *COSTS]
 
 
-@cache
-def load(path, rows):
-    with tempfile.TemporaryDirectory() as folder:
-        head = Path(folder, path.name)
-        head.write_text("".join(path.read_text().splitlines(keepends=True)[: rows and rows + 1]))
-        return read(head, ReadOptions()).record
+class Job(NamedTuple):
+    study: str
+    entry: Entry
+    protocol: str
+    length: int
+    seed: int
+
+    @property
+    def key(self):
+        """The same for the runs that studies have in common, such as A0 and the first model."""
+        defaults = Settings()
+        varied = [
+            f"{name}={value}"
+            for table, values in self.entry.overrides.items()
+            for name, value in values.items()
+            # The published protocol has its own engine, so there the default is a variation too.
+            if value != getattr(getattr(defaults, table), name) or STUDIES[self.study].published
+        ]
+        what = Path(EXPERIMENTS[self.study].file).stem, self.entry.method, *varied, self.protocol
+        return f"{' '.join(what)}, length {self.length}, seed {self.seed}"
 
 
-def jobs(asked):
-    """(study, key, entry, protocol, length, seed); every first seed comes before any second."""
-    for seed, name in product(range(asked.seeds), asked.study or EXPERIMENTS):
-        experiment, study = EXPERIMENTS[name], STUDIES[name]
-        lengths = [n for n in experiment.lengths if n in (asked.length or [n])]
-        for length, entry in product(lengths, (*study.entries, *REFERENCES)):
-            for protocol in ("honest",) if entry in REFERENCES else experiment.protocols:
-                if seed < experiment.seeds:
-                    # Studies share the runs that they have in common, such as A0 and model 1.
-                    what = (entry.method, entry.overrides, study.cost, study.every_mode)
-                    key = repr((experiment.file, asked.rows, *what, protocol, length, seed))
-                    yield name, key, entry, protocol, length, seed
+def jobs(studies, seeds):
+    for name in studies:
+        experiment = EXPERIMENTS[name]
+        for seed, length in product(range(min(seeds, experiment.seeds)), experiment.lengths):
+            for protocol, entry in product(experiment.protocols, STUDIES[name].entries):
+                yield Job(name, entry, protocol, length, seed)
+            if not STUDIES[name].cost:
+                yield from (Job(name, entry, "honest", length, seed) for entry in REFERENCES)
 
 
-def run(asked, name, entry, protocol, length, seed):
-    experiment = EXPERIMENTS[name]
-    record = load(asked.records / experiment.file, asked.rows)
-    study = replace(STUDIES[name], entries=(entry,), lengths=(length,))
-    options = BenchmarkOptions(channel=(experiment.channel,), protocol=(protocol,), runs=1)
-    settings = Settings(seed, trust=UNSCREENED)
-    started = time.perf_counter()
+def run(records, job):
+    experiment = EXPERIMENTS[job.study]
+    record = read(records / experiment.file, ReadOptions()).record
+    study = replace(STUDIES[job.study], entries=(job.entry,), lengths=(job.length,))
+    options = BenchmarkOptions(channel=(experiment.channel,), protocol=(job.protocol,), runs=1)
+    settings = Settings(job.seed, device="cpu", trust=UNSCREENED)
     with tempfile.TemporaryDirectory() as checkpoints:
-        rows, _ = benchmark(record, options, settings, Path(checkpoints), only=study)
-    return rows[0] | {"wall_s": time.perf_counter() - started}
+        (row,), _ = benchmark(record, options, settings, Path(checkpoints), only=study)
+    return {"run": job.key} | {name: row[name] for name in SCORES if name in row}
+
+
+def finished(results):
+    lines = results.read_text().splitlines() if results.exists() else []
+    return {row["run"]: row for row in map(json.loads, lines)}
+
+
+def run_all(records, wanted, results, processes):
+    # A run that several studies share is made by the one that measures most of it.
+    fullest = {job.key: job for job in jobs(["vmd-gru", "cost"], EXPERIMENTS["cost"].seeds)}
+    done = finished(results)
+    to_do = {job.key: fullest.get(job.key, job) for job in wanted if job.key not in done}
+    os.environ["OMP_NUM_THREADS"] = "1"
+    with ProcessPoolExecutor(processes, get_context("spawn"), max_tasks_per_child=1) as pool:
+        for future in as_completed([pool.submit(run, records, job) for job in to_do.values()]):
+            with results.open("a") as file:
+                print(json.dumps(future.result()), file=file)
 
 
 def spread(values):
-    """The mean, the range and the number of seeds."""
+    """The mean, and the range over the seeds."""
     if len(values) == 1:
         return f"{values.mean():.4g}"
     return f"{values.mean():.4g} ({values.min():.4g} to {values.max():.4g}, {len(values)} seeds)"
@@ -101,42 +124,35 @@ def spread(values):
 def show(name, rows):
     frame = pd.DataFrame(rows)
     if name == "cost":
-        table = frame.groupby("entry", sort=False)[COSTS].agg(spread)
+        table = frame.groupby("label", sort=False)[COSTS].agg(spread)
     else:
         frame["column"] = frame["length"].astype(str) + ", " + frame["protocol"]
-        table = frame.pivot_table("rmse", "entry", "column", spread, fill_value="", sort=False)
+        table = frame.pivot_table("rmse", "label", "column", spread, fill_value="", sort=False)
     print(f"\n## {name}\n\n| Method | {' | '.join(table)} |\n{'|---' * (table.shape[1] + 1)}|")
-    for entry, cells in table.iterrows():
-        print(f"| {entry} | {' | '.join(cells)} |")
+    for label, cells in table.iterrows():
+        print(f"| {label} | {' | '.join(cells)} |")
 
 
 def main(asked):
-    lines = asked.results.read_text().splitlines() if asked.results.exists() else []
-    done = {row["key"]: row for row in map(json.loads, lines)}
-    by_study, missing = {}, set()
-    for name, key, entry, *details in jobs(asked):
-        if key not in done and not asked.tables:
-            print(name, entry.method, entry.variant, *details, flush=True)
-            done[key] = run(asked, name, entry, *details) | {"key": key}
-            with asked.results.open("a") as results:
-                print(json.dumps(done[key]), file=results)
-        if key in done:
-            label = f"`{entry.method}` {entry.variant}".strip()
-            by_study.setdefault(name, []).append(done[key] | {"entry": label})
-        else:
-            missing.add(key)
+    wanted = list(jobs(asked.study or EXPERIMENTS, asked.seeds))
+    if asked.records:
+        run_all(asked.records, wanted, asked.results, asked.jobs)
+    done, by_study = finished(asked.results), {}
+    for job in wanted:
+        if job.key in done:
+            label = f"`{job.entry.method}` {job.entry.variant}".strip()
+            row = done[job.key] | job._asdict() | {"label": label}
+            by_study.setdefault(job.study, []).append(row)
     for name, rows in by_study.items():
         show(name, rows)
-    print(f"\n{len(missing)} runs remain.")
+    print(f"\n{len({job.key for job in wanted} - done.keys())} runs remain.")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
-    parser.add_argument("records", type=Path)
+    parser.add_argument("records", type=Path, nargs="?")
     parser.add_argument("--study", action="append", choices=EXPERIMENTS)
-    parser.add_argument("--length", action="append", type=int, help="only gaps of this length")
-    parser.add_argument("--rows", type=int, help="only the first rows of each record")
     parser.add_argument("--seeds", type=int, default=3, help="at most this many")
-    parser.add_argument("--results", type=Path, default=Path("papers.jsonl"))
-    parser.add_argument("--tables", action="store_true")
+    parser.add_argument("--jobs", type=int, default=cores(), help="runs at once")
+    parser.add_argument("--results", type=Path, default=Path(__file__).with_suffix(".jsonl"))
     main(parser.parse_args())
