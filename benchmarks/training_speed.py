@@ -1,13 +1,13 @@
 """Time `train --method iceemdan-pe-lstm-informer` here and in another checkout, and score both.
 
-    python benchmarks/training_speed.py OTHER_CHECKOUT [--rows 2000] [--epochs 10] [--seeds 1]
+    python benchmarks/training_speed.py OTHER_CHECKOUT [--record FILE CHANNEL]... [--epochs 50]
 
-The record is simulated. So that a run takes under two minutes, it is short and the epochs are a
-fifth of the paper's. The decomposition's trials are cut in proportion, which keeps its share of the
-time, but start-up counts for more than on a whole record. Run it on an idle machine.
+Each checkout trains on the first rows of a simulated record, and of each that is given. Its bundle
+then fills gaps of 72 samples in the rest. With fewer epochs, the decomposition's trials are cut in
+proportion, which keeps its share of the time. Run it on an idle machine.
 
-One seed is enough for the time but not for the error. On so short a record, where the backtest's
-gaps happen to fall moves it by 10 to 15%; compare errors with more rows and seeds.
+One record is enough for the time but not for the error, which moves by several percent with the
+seed and with where the backtest's gaps happen to fall.
 """
 
 import argparse
@@ -44,45 +44,54 @@ def run(checkout, *arguments):
     return clocks() - started
 
 
-def train(checkout, file, epochs, seed):
-    flags = f"--force --epochs {epochs} --trials {2 * epochs} --seed {seed} --device cpu".split()
+def train(checkout, file, epochs):
+    flags = f"--force --epochs {epochs} --trials {2 * epochs} --device cpu".split()
     return run(checkout, "train", file, "-o", "site.bundle", "--method", METHOD, *flags)
 
 
-def main(other, rows, epochs, seeds):
-    record = slow_record(62, seed=11)[["strain_top_ue"]]
-    record.iloc[:800].to_csv("few.csv")
-    record.iloc[:rows].to_csv("early.csv")
-    later = record.iloc[rows:]
+def errors(checkout, bundle, later):
+    """Of the bundle's fills; NaN where it gave none, or where nothing was measured."""
     hidden = np.arange(len(later)) % PERIOD >= PERIOD - GAP
     hidden[-PERIOD:] = False
     later.mask(hidden[:, None]).to_csv("later.csv")
-    results = []
+    flags = f"--model {bundle} --max-gap {PERIOD // 2} --force".split()
+    run(checkout, "recover", "later.csv", "-o", "filled.csv", *flags)
+    return (pd.read_csv("filled.csv", index_col=0).to_numpy() - later.to_numpy())[hidden, 0]
+
+
+def rmse(pair):
+    """On the cells that both have filled."""
+    return np.sqrt(np.mean(np.square(pair)[:, np.isfinite(sum(pair))], axis=1))
+
+
+def main(other, records, rows, epochs):
+    simulated = slow_record(62, seed=11)[["strain_top_ue"]]
+    simulated.iloc[:800].to_csv("few.csv")
     for checkout in (other, HERE):
-        train(checkout, "few.csv", 1, 0)  # compiles the kernels
-        runs = []
-        for seed in range(seeds):
-            seconds = train(checkout, "early.csv", epochs, seed)
-            run(checkout, "recover", "later.csv", "-o", "filled.csv", "--model", "site.bundle")
-            errors = pd.read_csv("filled.csv", index_col=0).to_numpy() - later.to_numpy()
-            runs.append((*seconds, np.sqrt(np.nanmean(errors[hidden] ** 2))))
-            print(
-                "{}, seed {}: {:.1f} s, {:.1f} s of CPU, RMSE {:.4g}".format(
-                    checkout, seed, *runs[-1]
-                ),
-                flush=True,
-            )
-        results.append(np.mean(runs, axis=0))
-    wall, cpu, error = results[0] / results[1]
+        train(checkout, "few.csv", 1)  # compiles the kernels
+    ratios = []
+    for record in (simulated, *records):
+        record.iloc[:rows].to_csv("early.csv")
+        times, pair = [], []
+        for checkout in (other, HERE):
+            times.append(train(checkout, "early.csv", epochs))
+            pair.append(errors(checkout, "site.bundle", record.iloc[rows:]))
+        theirs, ours = np.c_[times, rmse(pair)]
+        print(record.columns[0], "seconds, CPU seconds, RMSE:", ours, "against", theirs, flush=True)
+        ratios.append(theirs / ours)
+    wall, cpu, error = np.exp(np.log(ratios).mean(axis=0))
     print(f"{wall:.2f} times as fast ({cpu:.2f} by CPU time), with {1 / error - 1:+.1%} error")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
     parser.add_argument("other", type=lambda given: Path(given).resolve())
-    for flag, default in (("--rows", 2000), ("--epochs", 10), ("--seeds", 1)):
-        parser.add_argument(flag, type=int, default=default)
+    parser.add_argument("--record", action="append", nargs=2, default=[], metavar=("FILE", "NAME"))
+    parser.add_argument("--rows", type=int, default=3000)
+    parser.add_argument("--epochs", type=int, default=50)
     asked = parser.parse_args()
+    records = [pd.read_csv(file, index_col=0)[[name]] for file, name in asked.record]
+    np.set_printoptions(precision=4, suppress=True)
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        main(**vars(asked))
+        main(asked.other, records, asked.rows, asked.epochs)
