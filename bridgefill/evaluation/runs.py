@@ -120,8 +120,8 @@ def execute(run: Run) -> Answer:
     started = time.perf_counter()
     preparation = Preparation.fit(training, run.settings.trust)
     prepared = preparation.apply(run.series, forward)
-    signal = bridge(prepared.clean.values[:, gaps.channel[0]])
-    settings = _with_every_mode(run, signal) if run.study.every_mode else run.settings
+    signal = prepared.clean.values[:, gaps.channel[0]]
+    settings = _with_every_mode(run, bridge(signal)) if run.study.every_mode else run.settings
     fitted = Ensemble.fit(
         training,
         np.unique(gaps.channel).tolist(),

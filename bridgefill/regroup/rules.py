@@ -10,6 +10,8 @@ from bridgefill.record import Floats, Ints
 from bridgefill.regroup.entropy import permutation_entropy, sample_entropy
 
 GROUPS = ("high", "middle", "low")
+Rule = Callable[[Floats], Ints]
+"""From modes to the group of each."""
 
 
 def cut_at_largest_jumps(entropies: Floats) -> Ints:
@@ -38,15 +40,15 @@ def three_means(entropies: Floats) -> Ints:
     return labels
 
 
-RULES: dict[str, Callable[[Floats], Ints]] = {
+RULES: dict[str, Rule] = {
     "pe": lambda modes: cut_at_largest_jumps(np.array([permutation_entropy(m) for m in modes])),
     "sampen": lambda modes: three_means(np.array([sample_entropy(mode) for mode in modes])),
     "thirds": lambda modes: np.arange(len(modes)) * 3 // len(modes),
 }
 
 
-def regroup(modes: Floats, rule: str) -> Floats:
+def regroup(modes: Floats, rule: Rule) -> Floats:
     """Three groups with the same sum as the modes. With under three modes, the last is low."""
     modes = modes[np.r_[modes[:-1].any(axis=1), True]]
-    labels = RULES[rule](modes) if len(modes) >= 3 else np.array([0, 2])[-len(modes) :]
+    labels = rule(modes) if len(modes) >= 3 else np.array([0, 2])[-len(modes) :]
     return (labels == np.arange(3)[:, None]) @ modes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
@@ -100,6 +101,11 @@ class Splitter:
         lacking = self.count - parts.shape[1]
         return np.insert(parts, [parts.shape[1] - 1] * lacking, 0, axis=1) if lacking else parts
 
+    def _rule(self, method: str, name: str) -> Callable[[Floats], Ints]:
+        from bridgefill.regroup.rules import RULES
+
+        return RULES[name]
+
     def _stage(
         self, signals: Floats, method: str, rule: str | None, most: int | None = None
     ) -> Floats:
@@ -109,8 +115,9 @@ class Splitter:
         modes = decompose(signals, method, self.decomposition, self.seed, most)
         if rule is None:
             return modes
+        labels = self._rule(method, rule)
         if method != "vmd":
-            return np.array([regroup(row, rule) for row in modes])
-        groups = np.array([regroup(row[1:], rule) for row in modes])
+            return np.array([regroup(row, labels) for row in modes])
+        groups = np.array([regroup(row[1:], labels) for row in modes])
         groups[:, 0] += modes[:, 0]  # VMD's remainder joins the noisiest group
         return groups

@@ -13,7 +13,7 @@ from vmdpy import VMD
 from bridgefill import Decomposition, Settings
 from bridgefill.decompose.modes import decompose
 from bridgefill.regroup.entropy import permutation_entropy, sample_entropy
-from bridgefill.regroup.rules import cut_at_largest_jumps, regroup, three_means
+from bridgefill.regroup.rules import RULES, cut_at_largest_jumps, regroup, three_means
 from bridgefill.regroup.splitter import Splitter
 
 METHODS = ("emd", "eemd", "ceemdan", "iceemdan", "vmd")
@@ -117,7 +117,7 @@ def test_k_means_finds_the_best_of_all_partitions(count, seed):
 @pytest.mark.parametrize(("rule", "count"), list(product(["pe", "sampen", "thirds"], [1, 2, 3])))
 def test_too_few_modes_still_make_three_groups(rule, count):
     modes = np.random.default_rng(0).normal(size=(count, 50))
-    groups = regroup(modes, rule)
+    groups = regroup(modes, RULES[rule])
     assert len(groups) == 3
     np.testing.assert_allclose(groups.sum(axis=0), modes.sum(axis=0))
 

@@ -18,7 +18,8 @@ from bridgefill.evaluation.studies import STUDIES, Entry
 from bridgefill.forecast.networks import training
 from bridgefill.forecast.networks.marks import calendar
 from bridgefill.forecast.networks.models import Net
-from bridgefill.record import Series
+from bridgefill.record import Series, bridge
+from bridgefill.regroup.rules import RULES
 
 TINY = Settings(
     training=Training(epochs=1),
@@ -55,6 +56,36 @@ def test_the_filter_stops_at_the_origin_even_under_the_published_protocol():
     history = splitter.beside(signal, np.array([249]), 30)
     np.testing.assert_allclose(history[0, 0], savgol_filter(signal[220:250], 11, 3))
     np.testing.assert_allclose(splitter.whole(signal[:200])[0], savgol_filter(signal[:200], 11, 3))
+
+
+def two_parts():
+    """A daily wave in noise. The later part is short and clean, so it has fewer modes."""
+    random = np.random.default_rng(0)
+    signal = 50 + 10 * np.sin(np.arange(1500) / 23) + random.normal(size=1500)
+    signal[1200:] = 50 + 10 * np.sin(np.arange(300) / 23) + 0.01 * random.normal(size=300)
+    return signal
+
+
+def test_the_test_part_is_grouped_at_the_training_parts_boundaries():
+    signal, few = two_parts(), Decomposition(trials=10)
+    early, late = (decompose(x[None], "ceemdan", few)[0] for x in np.split(signal, [1200]))
+    high, middle, _ = np.bincount(RULES["thirds"](early))
+    assert np.bincount(RULES["thirds"](late))[0] != high
+    groups = LeakingSplitter("ceemdan", "thirds", few, 0, False, signal, 1200).hindsight
+    np.testing.assert_allclose(groups[0, 1200:], late[:high].sum(axis=0), atol=1e-9)
+    np.testing.assert_allclose(groups[1, 1200:], late[:-1][high : high + middle].sum(0), atol=1e-9)
+    np.testing.assert_allclose(groups.sum(axis=0), signal)
+
+
+def test_an_outage_across_the_cut_is_not_decomposed():
+    signal = two_parts()
+    broken = np.insert(signal, 1200, np.full(400, np.nan))
+    whole, apart = (
+        LeakingSplitter("iceemdan", "pe", Decomposition(trials=10), 0, False, *given).hindsight
+        for given in ((signal, 1200), (broken, 1450))
+    )
+    np.testing.assert_array_equal(apart[:, ~np.isnan(broken)], whole)
+    np.testing.assert_allclose(apart.sum(axis=0), bridge(broken))
 
 
 def test_the_calendar_gives_month_weekday_hour_and_minute():
