@@ -32,7 +32,7 @@ class _Alike(Splitter):
         def labels(modes: Floats) -> Ints:
             first = self.first_labels.setdefault(method, RULES[name](modes))
             # The residue holds the level, so it stays in its group however many modes precede it.
-            return first.take(np.r_[: len(modes) - 1, len(first)], mode="clip")
+            return np.append(first[np.arange(len(modes) - 1).clip(max=len(first) - 1)], first[-1])
 
         return labels
 
