@@ -116,6 +116,8 @@ def run_all(records, wanted, results, processes):
 
 def spread(values):
     """The mean, and the range over the seeds."""
+    if values.isna().all():
+        return ""
     if len(values) == 1:
         return f"{values.mean():.4g}"
     return f"{values.mean():.4g} ({values.min():.4g} to {values.max():.4g}, {len(values)} seeds)"
