@@ -6,8 +6,8 @@ Each checkout trains on the first rows of a simulated record, and of each that i
 then fills gaps of 72 samples in the rest. With fewer epochs, the decomposition's trials are cut in
 proportion, which keeps its share of the time. Run it on an idle machine.
 
-One record is enough for the time but not for the error, which moves by several percent with the
-seed and with where the backtest's gaps happen to fall.
+One record is enough for the time but not for the error, which moves by a tenth or more with
+`--seed` and with where the backtest's gaps happen to fall.
 """
 
 import argparse
@@ -44,8 +44,8 @@ def run(checkout, *arguments):
     return clocks() - started
 
 
-def train(checkout, file, epochs):
-    flags = f"--force --epochs {epochs} --trials {2 * epochs} --device cpu".split()
+def train(checkout, file, epochs, seed):
+    flags = f"--force --epochs {epochs} --trials {2 * epochs} --seed {seed} --device cpu".split()
     return run(checkout, "train", file, "-o", "site.bundle", "--method", METHOD, *flags)
 
 
@@ -64,17 +64,17 @@ def rmse(pair):
     return np.sqrt(np.mean(np.square(pair)[:, np.isfinite(sum(pair))], axis=1))
 
 
-def main(other, records, rows, epochs):
+def main(other, records, rows, epochs, seed):
     simulated = slow_record(62, seed=11)[["strain_top_ue"]]
     simulated.iloc[:800].to_csv("few.csv")
     for checkout in (other, HERE):
-        train(checkout, "few.csv", 1)  # compiles the kernels
+        train(checkout, "few.csv", 1, seed)  # compiles the kernels
     ratios = []
     for record in (simulated, *records):
         record.iloc[:rows].to_csv("early.csv")
         times, pair = [], []
         for checkout in (other, HERE):
-            times.append(train(checkout, "early.csv", epochs))
+            times.append(train(checkout, "early.csv", epochs, seed))
             pair.append(errors(checkout, "site.bundle", record.iloc[rows:]))
         theirs, ours = np.c_[times, rmse(pair)]
         print(record.columns[0], "seconds, CPU seconds, RMSE:", ours, "against", theirs, flush=True)
@@ -89,9 +89,10 @@ if __name__ == "__main__":
     parser.add_argument("--record", action="append", nargs=2, default=[], metavar=("FILE", "NAME"))
     parser.add_argument("--rows", type=int, default=3000)
     parser.add_argument("--epochs", type=int, default=50)
+    parser.add_argument("--seed", type=int, default=0)
     asked = parser.parse_args()
     records = [pd.read_csv(file, index_col=0)[[name]] for file, name in asked.record]
     np.set_printoptions(precision=4, suppress=True)
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        main(asked.other, records, asked.rows, asked.epochs)
+        main(asked.other, records, asked.rows, asked.epochs, asked.seed)

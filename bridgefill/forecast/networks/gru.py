@@ -29,7 +29,7 @@ def _forward(gates: Singles, weight: Singles, bias: Singles, states: Singles) ->
     recalled = np.empty((3, batch, width), np.float32)
     from_state, c = recalled.reshape(3, -1), bias.reshape(3, -1)
     g, h = gates.reshape(4, steps, -1), states.reshape(steps + 1, -1)
-    # Each loop touches few arrays, since only then does LLVM vectorise it.
+    # Each loop touches few arrays, which makes it easier for LLVM to vectorise.
     for t in range(steps):
         multiply(np.broadcast_to(states[t], recalled.shape), weight, recalled)
         for k in range(2):
