@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.core import event
 
 from bridgefill import __version__, progress
@@ -52,6 +53,13 @@ def kernel(function: Function) -> Function:
     except RuntimeError:
         # A read-only install with no home has nowhere for a cache, so each run compiles.
         return numba.njit(**_OPTIONS)(function)
+
+
+def repeated(builder: Any, scalar: Any, lanes: int) -> Any:
+    """For kernels that spell out their vectors: the LLVM code that puts a value in every lane."""
+    empty = ir.VectorType(scalar.type, lanes)(None)
+    first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
 
 
 class _Announcer(event.Listener):

@@ -12,6 +12,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from bridgefill.compiled import repeated
+
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
@@ -21,18 +23,12 @@ def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return builder.bitcast(builder.gep(data, [index]), _VECTOR.as_pointer())
 
 
-def repeated(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
-    empty = ir.VectorType(scalar.type, lanes)(None)
-    first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
-
-
 @intrinsic
 def store_cubic(_: Any, out: Any, at: Any, t: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     """out[at + i] = a + b u + c u^2 + d u^3 with u = t + i, for eight i."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        start, *coefficients = (repeated(builder, scalar) for scalar in args[2:])
+        start, *coefficients = (repeated(builder, scalar, LANES) for scalar in args[2:])
         u = builder.fadd(start, _VECTOR([float(lane) for lane in range(LANES)]))
         value = coefficients.pop()
         for coefficient in reversed(coefficients):

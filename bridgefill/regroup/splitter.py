@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bridgefill.record import Floats, Ints
 from bridgefill.settings import Decomposition, Settings, build
 from bridgefill.threads import blocks
+
+if TYPE_CHECKING:
+    from bridgefill.regroup.rules import Rule
 
 _SAMPLES_AT_ONCE = 50_000
 # The first paper's Savitzky-Golay filter.
@@ -101,7 +103,7 @@ class Splitter:
         lacking = self.count - parts.shape[1]
         return np.insert(parts, [parts.shape[1] - 1] * lacking, 0, axis=1) if lacking else parts
 
-    def _rule(self, method: str, name: str) -> Callable[[Floats], Ints]:
+    def _rule(self, method: str, name: str) -> Rule:
         from bridgefill.regroup.rules import RULES
 
         return RULES[name]

@@ -16,8 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from bridgefill.compiled import kernel
-from bridgefill.decompose.lanes import repeated
+from bridgefill.compiled import kernel, repeated
 
 Singles = NDArray[np.float32]
 LANES = 16
