@@ -20,6 +20,7 @@ from bridgefill.evaluation.leaking import LeakingSplitter
 from bridgefill.evaluation.metrics import metrics
 from bridgefill.evaluation.studies import Study
 from bridgefill.files.atomic import write_together
+from bridgefill.forecast import device
 from bridgefill.forecast.methods import module_named, parse_methods
 from bridgefill.record import Bools, Floats, Gaps, Series, bridge
 from bridgefill.recovery.ensemble import Ensemble
@@ -163,13 +164,21 @@ def _component_scores(run: Run, truth: Floats, forecasts: Iterable[Floats]) -> l
     return scores
 
 
+def _execute_watched(run: Run) -> tuple[Answer, device.Usage]:
+    with device.watch("auto") as usage:
+        return execute(run), usage
+
+
 def _execute_alone(run: Run) -> Answer:
     """In a fresh process, whose peak memory is this run's own."""
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(execute, run).result()
+        result, usage = pool.submit(_execute_watched, run).result()
+    for name in usage.devices:
+        device.worked(name)
+    return result
 
 
 def answer(run: Run, checkpoints: Path) -> Answer:

@@ -137,7 +137,8 @@ def _repeatably(index: int) -> Iterator[None]:
         torch.use_deterministic_algorithms(asked, warn_only=lenient)
 
 
-def _worked(name: str) -> None:
+def worked(name: str) -> None:
+    """Tell whoever is watching that this device did some of the work."""
     for usage in _watching:
         usage.devices.append(name)
 
@@ -156,7 +157,7 @@ class Placement:
             try:
                 with _repeatably(index):
                     result = work(torch.device("cuda", index))
-                _worked(f"cuda:{index} ({torch.cuda.get_device_name(index)})")
+                worked(f"cuda:{index} ({torch.cuda.get_device_name(index)})")
                 return result
             except RuntimeError as error:
                 if not any(sign in str(error) for sign in _OUT_OF_MEMORY):
@@ -165,7 +166,7 @@ class Placement:
             torch.cuda.empty_cache()
             progress.note(f"GPU {index} ran out of memory; carrying on with the CPU.")
         result = work(torch.device("cpu"))
-        _worked("cpu")
+        worked("cpu")
         return result
 
 

@@ -10,6 +10,7 @@ from bridgefill.evaluation.benchmark import live_blocks
 from bridgefill.evaluation.metrics import rmse_difference
 from bridgefill.evaluation.simulate import fast_record
 from bridgefill.evaluation.studies import STUDIES
+from bridgefill.forecast import device
 from bridgefill.record import Series
 
 TINY = """
@@ -66,7 +67,9 @@ def test_the_fast_methods_are_ranked_on_identical_gaps(cli, export):
 @pytest.mark.parametrize("study", STUDIES)
 def test_every_study_runs_beside_linear_and_auto(cli, record, study):
     narrowed = ["--method", "lstm", "--runs", 1] if study == "cost" else []
-    rows = cli("benchmark", *record, "--study", study, "--length", 12, *narrowed).rows
+    with device.watch("auto") as usage:
+        rows = cli("benchmark", *record, "--study", study, "--length", 12, *narrowed).rows
+    assert usage.devices  # also where the networks ran in a process of their own
     expected = ["lstm"] if narrowed else [entry.method for entry in STUDIES[study].entries]
     assert sorted(row["method"] for row in rows) == sorted([*expected, "linear", "auto"])
     assert not any(row["leaking"] for row in rows)
