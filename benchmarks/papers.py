@@ -1,6 +1,7 @@
 """Run every experiment of both papers at their own epochs, and print the tables of docs/papers.md.
 
     python benchmarks/papers.py RECORDS [--study NAME]... [--seeds N] [--jobs N] [--results FILE]
+                                [--device cuda]
 
 RECORDS is a folder that holds zisha.csv and onehertz.csv (docs/accuracy.md names their sources).
 Each run has a process and a core to itself. Its scores are appended to the results file, and it is
@@ -11,6 +12,7 @@ papers.jsonl, beside this file; name a new file to start afresh. Without RECORDS
 import argparse
 import json
 import os
+import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import replace
@@ -38,15 +40,16 @@ class Experiment(NamedTuple):
     protocols: tuple[str, ...] = ("published", "honest")
 
 
+SEEDS = 3
 STRAIN, HEIGHT = ("zisha.csv", "strain_1"), ("onehertz.csv", "gnss_h_m")
 EXPERIMENTS = {
-    "vmd-gru": Experiment(*HEIGHT, (1,), seeds=3),
-    "lstm-informer": Experiment(*STRAIN, (12, 72), seeds=3),
-    "cost": Experiment(*STRAIN, (72,), seeds=3, protocols=("published",)),
+    "vmd-gru": Experiment(*HEIGHT, (1,), seeds=SEEDS),
+    "lstm-informer": Experiment(*STRAIN, (12, 72), seeds=SEEDS),
+    "cost": Experiment(*STRAIN, (72,), seeds=2, protocols=("published",)),
     "ablation": Experiment(*STRAIN, (72,)),
     "decompositions": Experiment(*HEIGHT, (1,)),
     "vmd-modes": Experiment(*HEIGHT, (1,)),
-    "sensitivity": Experiment(*STRAIN, (72,), protocols=("published",)),
+    "sensitivity": Experiment(*STRAIN, (72,)),
 }
 # Neither paper screens its readings.
 UNSCREENED = ("steps", "spikes", "stuck")
@@ -86,15 +89,15 @@ def jobs(studies, seeds):
                 yield from (Job(name, entry, "honest", length, seed) for entry in REFERENCES)
 
 
-def run(records, job):
+def run(records, job, device):
     experiment = EXPERIMENTS[job.study]
     record = read(records / experiment.file, ReadOptions()).record
     study = replace(STUDIES[job.study], entries=(job.entry,), lengths=(job.length,))
     options = BenchmarkOptions(channel=(experiment.channel,), protocol=(job.protocol,), runs=1)
-    settings = Settings(job.seed, device="cpu", trust=UNSCREENED)
+    settings = Settings(job.seed, device=device, trust=UNSCREENED)
     with tempfile.TemporaryDirectory() as checkpoints:
         (row,), _ = benchmark(record, options, settings, Path(checkpoints), only=study)
-    return {"run": job.key} | {name: row[name] for name in SCORES if name in row}
+    return {"run": job.key, "device": device} | {name: row[name] for name in SCORES if name in row}
 
 
 def finished(results):
@@ -102,14 +105,18 @@ def finished(results):
     return {row["run"]: row for row in map(json.loads, lines)}
 
 
-def run_all(records, wanted, results, processes):
+def run_all(records, wanted, results, processes, device):
     # A run that several studies share is made by the one that measures most of it.
-    fullest = {job.key: job for job in jobs(["vmd-gru", "cost"], EXPERIMENTS["cost"].seeds)}
+    fullest = {job.key: job for job in jobs(["vmd-gru", "cost"], SEEDS)}
     done = finished(results)
     to_do = {job.key: fullest.get(job.key, job) for job in wanted if job.key not in done}
     os.environ["OMP_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(processes, get_context("spawn"), max_tasks_per_child=1) as pool:
-        for future in as_completed([pool.submit(run, records, job) for job in to_do.values()]):
+        keys = {pool.submit(run, records, job, device): key for key, job in to_do.items()}
+        for future in as_completed(keys):
+            if error := future.exception():
+                print(f"{keys[future]} failed: {error!r}", file=sys.stderr)
+                continue
             with results.open("a") as file:
                 print(json.dumps(future.result()), file=file)
 
@@ -138,7 +145,7 @@ def show(name, rows):
 def main(asked):
     wanted = list(jobs(asked.study or EXPERIMENTS, asked.seeds))
     if asked.records:
-        run_all(asked.records, wanted, asked.results, asked.jobs)
+        run_all(asked.records, wanted, asked.results, asked.jobs, asked.device)
     done, by_study = finished(asked.results), {}
     for job in wanted:
         if job.key in done:
@@ -154,7 +161,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
     parser.add_argument("records", type=Path, nargs="?")
     parser.add_argument("--study", action="append", choices=EXPERIMENTS)
-    parser.add_argument("--seeds", type=int, default=3, help="at most this many")
+    parser.add_argument("--seeds", type=int, default=SEEDS, help="at most this many")
     parser.add_argument("--jobs", type=int, default=cores(), help="runs at once")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--results", type=Path, default=Path(__file__).with_suffix(".jsonl"))
     main(parser.parse_args())

@@ -1,10 +1,12 @@
 """Time `train --method iceemdan-pe-lstm-informer` here and in another checkout, and score both.
 
     python benchmarks/training_speed.py OTHER_CHECKOUT [--record FILE CHANNEL]... [--epochs 50]
+                                        [--device cuda]
 
 Each checkout trains on the first rows of a simulated record, and of each that is given. Its bundle
 then fills gaps of 72 samples in the rest. With fewer epochs, the decomposition's trials are cut in
-proportion, which keeps its share of the time. Run it on an idle machine.
+proportion, which keeps its share of the time. Run it on an idle machine. The other checkout always
+trains on the CPU, so `. --device cuda` times this one's GPU against its CPU.
 
 One record is enough for the time but not for the error, which moves by a tenth or more with
 `--seed` and with where the backtest's gaps happen to fall.
@@ -44,9 +46,9 @@ def run(checkout, *arguments):
     return clocks() - started
 
 
-def train(checkout, file, epochs, seed):
-    flags = f"--force --epochs {epochs} --trials {2 * epochs} --seed {seed} --device cpu".split()
-    return run(checkout, "train", file, "-o", "site.bundle", "--method", METHOD, *flags)
+def train(checkout, device, file, epochs, seed):
+    flags = f"--force --epochs {epochs} --trials {2 * epochs} --seed {seed} --device {device}"
+    return run(checkout, "train", file, "-o", "site.bundle", "--method", METHOD, *flags.split())
 
 
 def errors(checkout, bundle, later):
@@ -64,17 +66,18 @@ def rmse(pair):
     return np.sqrt(np.mean(np.square(pair)[:, np.isfinite(sum(pair))], axis=1))
 
 
-def main(other, records, rows, epochs, seed):
+def main(other, records, rows, epochs, seed, device):
+    sides = (other, "cpu"), (HERE, device)
     simulated = slow_record(62, seed=11)[["strain_top_ue"]]
     simulated.iloc[:800].to_csv("few.csv")
-    for checkout in (other, HERE):
-        train(checkout, "few.csv", 1, seed)  # compiles the kernels
+    for side in sides:
+        train(*side, "few.csv", 1, seed)  # compiles the kernels
     ratios = []
     for record in (simulated, *records):
         record.iloc[:rows].to_csv("early.csv")
         times, pair = [], []
-        for checkout in (other, HERE):
-            times.append(train(checkout, "early.csv", epochs, seed))
+        for checkout, where in sides:
+            times.append(train(checkout, where, "early.csv", epochs, seed))
             pair.append(errors(checkout, "site.bundle", record.iloc[rows:]))
         theirs, ours = np.c_[times, rmse(pair)]
         print(record.columns[0], "seconds, CPU seconds, RMSE:", ours, "against", theirs, flush=True)
@@ -90,9 +93,10 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, default=3000)
     parser.add_argument("--epochs", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     asked = parser.parse_args()
     records = [pd.read_csv(file, index_col=0)[[name]] for file, name in asked.record]
     np.set_printoptions(precision=4, suppress=True)
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        main(asked.other, records, asked.rows, asked.epochs, asked.seed)
+        main(asked.other, records, asked.rows, asked.epochs, asked.seed, asked.device)
