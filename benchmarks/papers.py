@@ -68,12 +68,13 @@ class Job(NamedTuple):
     def key(self):
         """The same for the runs that studies have in common, such as A0 and the first model."""
         defaults = Settings()
+        # The published protocol has its own engine, so there the default is a variation too.
+        own = self.protocol == "published" and STUDIES[self.study].published
         varied = [
             f"{name}={value}"
             for table, values in self.entry.overrides.items()
             for name, value in values.items()
-            # The published protocol has its own engine, so there the default is a variation too.
-            if value != getattr(getattr(defaults, table), name) or STUDIES[self.study].published
+            if own or value != getattr(getattr(defaults, table), name)
         ]
         what = Path(EXPERIMENTS[self.study].file).stem, self.entry.method, *varied, self.protocol
         return f"{' '.join(what)}, length {self.length}, seed {self.seed}"
