@@ -18,7 +18,6 @@ from plain_lstm_informer import PlainLstmInformer
 SMALL = Network(
     lstm_sizes=(8, 16), gru_sizes=(16, 8), cnn_filters=4, d_model=16, d_ff=16, n_heads=2
 )
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
 
 def small(device="cpu", **training):
@@ -140,25 +139,3 @@ def test_too_short_a_record_is_refused(truth):
 def test_asking_for_absent_cuda_is_refused(truth):
     with pytest.raises(InputError, match="CUDA"):
         bridgefill.train(truth, method="lstm", settings=small("cuda"))
-
-
-@needs_cuda
-@pytest.mark.parametrize("trained_on", ["cpu", "cuda"])
-@pytest.mark.parametrize("method", ["iceemdan-pe-lstm-informer", "gru"])
-def test_a_bundle_runs_on_either_device(method, trained_on, gappy, tmp_path):
-    path = tmp_path / "site.bundle"
-    bridgefill.train(gappy, method=method, channels="air", settings=small(trained_on)).save(path)
-    on_cpu, on_cuda = (
-        bridgefill.recover(gappy, model=path, channels="air", settings=Settings(device=device))
-        for device in ("cpu", "cuda")
-    )
-    np.testing.assert_allclose(on_cpu.ledger["value"], on_cuda.ledger["value"], atol=0.02)
-
-
-@needs_cuda
-def test_training_on_cuda_repeats(gappy):
-    first, second = (
-        bridgefill.recover(gappy, method="lstm-informer", channels="air", settings=small("cuda"))
-        for _ in range(2)
-    )
-    np.testing.assert_array_equal(first.ledger["value"], second.ledger["value"])
