@@ -49,7 +49,7 @@ EXPERIMENTS = {
     "ablation": Experiment(*STRAIN, (72,)),
     "decompositions": Experiment(*HEIGHT, (1,)),
     "vmd-modes": Experiment(*HEIGHT, (1,)),
-    "sensitivity": Experiment(*STRAIN, (72,)),
+    "sensitivity": Experiment(*STRAIN, (72,), protocols=("honest",)),
 }
 # Neither paper screens its readings.
 UNSCREENED = ("steps", "spikes", "stuck")
